@@ -36,6 +36,14 @@ def user_data_dir(tmp_path, monkeypatch):
     return folder
 
 
+@pytest.fixture(scope="session", autouse=True)
+def lock_dir(tmp_path_factory):
+    """Two test runs do not wait for each other's made-up cards, and leave no locks behind."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GEMMSCOPE_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
+        yield
+
+
 @pytest.fixture
 def fake_gpu(monkeypatch):
     """Workers started from here on use tests/fakes/backend.py."""

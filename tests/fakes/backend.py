@@ -13,7 +13,7 @@ from tests.fakes import made_up
 
 
 def cards():
-    return [made_up.card(), made_up.card(name="Test card B", uuid=f"b-{made_up.UUID}", capability=(8, 0))]
+    return [made_up.card(), made_up.card(name="Test card B", uuid="test-b", capability=(8, 0))]
 
 
 def conditions(gpu):

@@ -1,6 +1,5 @@
 """Hand-made cards, timings and runs."""
 
-import os
 from datetime import UTC, datetime
 
 from gemmscope import catalog
@@ -8,14 +7,11 @@ from gemmscope.model.conditions import Card, Conditions
 from gemmscope.model.gemm import Gemm
 from gemmscope.model.kernel import KernelInfo, TensorUse, Timing
 
-# One for a test run and its child processes, so that two test runs do not wait for each other's lock.
-UUID = os.environ.setdefault("GEMMSCOPE_TEST_UUID", f"test-{os.getpid()}")
-
 
 def card(**changes):
     hopper = {
         "name": "Test card",
-        "uuid": UUID,
+        "uuid": "test-a",
         "capability": (9, 0),
         "sm_count": 132,
         "max_clock_mhz": 1980,
