@@ -55,7 +55,11 @@ class Worker:
     def close(self) -> None:
         executor, self._executor = self._executor, None
         if executor:
+            # loky leaves this thread to end by itself. An exit that catches it freeing its locks warns of a leak.
+            feeder = executor._call_queue._thread
             executor.shutdown(kill_workers=True)
+            if feeder:
+                feeder.join(timeout=1)
 
     def _submit(self, *call: Any) -> futures.Future:
         if self._executor:

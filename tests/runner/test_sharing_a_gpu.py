@@ -2,10 +2,12 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import psutil
 import pytest
+from loky.backend.queues import Queue
 
 from gemmscope.model.gemm import Gemm
 from gemmscope.model.gemm_list import GemmListSpec
@@ -95,6 +97,19 @@ def test_a_worker_killed_while_idle_costs_no_point():
     time.sleep(1)  # loky collects the exit status before it marks the pool as broken.
     assert idle.call("os:getpid") != first.pid
     idle.close()
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_closed_worker_leaves_no_thread_to_race_with_the_exit(monkeypatch, killed):
+    feed = Queue._feed
+    monkeypatch.setattr(Queue, "_feed", lambda *arguments: (feed(*arguments), time.sleep(0.3)))
+    before, closed = set(threading.enumerate()), worker.Worker()
+    process = closed.call("os:getpid")
+    if killed:
+        with pytest.raises(worker.WorkerFault):
+            closed.call("os:kill", process, signal.SIGKILL)
+    closed.close()
+    assert set(threading.enumerate()) <= before
 
 
 def test_a_killed_server_leaves_no_process():
