@@ -18,6 +18,8 @@ from gemmscope.shapefiles.tally import Tally, Understood, gemm_of
 
 _HEADER_WITHIN_LINES = 100
 _LONGEST_LINE = 100_000
+# A row takes up to 10 µs, and the limit on bytes alone would let in 35 million.
+_MOST_LINES = 5_000_000
 _HEADINGS = {
     **{name: (name, f"dim{name}", f"{name}dim", f"size{name}", f"{name}size") for name in "mnk"},
     **{
@@ -46,6 +48,11 @@ class _Header(NamedTuple):
 
 
 def read(content: bytes, source: FileSource) -> Understood:
+    if max(map(content.count, (b"\n", b"\r"))) > _MOST_LINES:
+        raise Refusal(
+            f"it is no log and has more than {_MOST_LINES:,} lines, which is the limit for a table: "
+            "give each shape once, with a count column"
+        )
     text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig")
     try:
         return _read(_lines(text), source)

@@ -1,4 +1,5 @@
 import io
+import time
 
 import pandas as pd
 import pytest
@@ -100,6 +101,16 @@ def test_a_table_that_cannot_be_read_names_the_cause(content, cause):
 def test_a_file_past_the_limit_is_refused():
     with pytest.raises(Refusal, match="larger than 200 MB"):
         read(bytes(shapefiles.MOST_BYTES + 1))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_table_of_too_many_lines_is_refused_at_once(ending, monkeypatch):
+    started = time.process_time()
+    with pytest.raises(Refusal, match="more than 5,000,000 lines"):
+        read(f"m,n,k{ending}" + f"1,2,3{ending}" * 5_000_000)
+    assert time.process_time() - started < 2
+    monkeypatch.setattr("gemmscope.shapefiles.table._MOST_LINES", 3)
+    assert counts(f"m,n,k{ending}" + f"1,2,3{ending}" * 2) == {"cublas:f16:1x2x3": 2}
 
 
 @pytest.mark.parametrize("columns", ["layout\nTN", "a_t,b_t\ntrue,false", "transA,transB\nCUBLAS_OP_T,N", "ta\n1"])
