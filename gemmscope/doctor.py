@@ -1,5 +1,6 @@
 """What is wrong with this box, and the command that mends it."""
 
+import re
 import tempfile
 from importlib import metadata
 from pathlib import Path
@@ -11,6 +12,8 @@ from gemmscope.runner.station import Station, open_stations
 from gemmscope.runner.worker import Worker
 
 _PROBES = "gemmscope.gpu.probes"
+# Not cupy-xarray or cupynumeric, which are other projects.
+_CUPY_BUILD = re.compile(r"cupy([-_](cuda\d+x?|rocm[-_\d]+))?", re.IGNORECASE)
 _OLDEST_DRIVER = {12: 525, 13: 580}
 
 
@@ -52,7 +55,7 @@ def examine() -> list[Finding]:
 
 
 def _cupy_packages() -> dict[str, str]:
-    found = (package for package in metadata.distributions() if (package.name or "").lower().startswith("cupy"))
+    found = (package for package in metadata.distributions() if _CUPY_BUILD.fullmatch(package.name or ""))
     return {package.name.replace("_", "-"): package.version for package in found}
 
 
