@@ -50,6 +50,11 @@ def dumps(run: Run) -> bytes:
 
 def save(run: Run, path: Path) -> None:
     """A reader sees the old file or the new one, never a part."""
+    # Renaming onto a link, a pipe or /dev/null would replace it with a file.
+    if path.exists() and not path.is_file():
+        path.write_bytes(dumps(run))
+        return
+    path = path.resolve()
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:

@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import shlex
 
 import pytest
@@ -76,3 +77,13 @@ def test_a_table_tells_a_limited_gemm_from_a_whole_one(cli, fake_gpu):
 def test_a_mistake_is_named(cli, command, cause):
     status, _, err = cli(*command.split())
     assert status == 2 and cause in err
+
+
+def test_a_run_is_written_through_a_link_or_a_pipe_which_stays_one(cli, tmp_path):
+    link, pipe = tmp_path / "latest.json", tmp_path / "pipe"
+    link.symlink_to("monday.json")
+    os.mkfifo(pipe)
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        assert [cli("gemm", "cublas:f16:64", "-o", output)[0] for output in (link, pipe)] == [0, 0]
+        assert link.is_symlink() and pipe.is_fifo()
+        assert store.loads(reader.read()).results == store.load(tmp_path / "monday.json").results

@@ -39,10 +39,13 @@ def method(sustained: bool, cold: bool, zeros: bool) -> Method:
 
 def require_writable(output: Path | None) -> None:
     """Before measuring, not after."""
-    if output and not output.parent.is_dir():
-        raise Refusal(f"there is no folder {output.parent} to write {output.name} to")
-    if output and not os.access(output.parent, os.W_OK):
-        raise Refusal(f"the folder {output.parent} cannot be written")
+    if not output or (output.exists() and not output.is_file()):
+        return
+    folder = output.resolve().parent if output.is_symlink() else output.parent
+    if not folder.is_dir():
+        raise Refusal(f"there is no folder {folder} to write {output.name} to")
+    if not os.access(folder, os.W_OK):
+        raise Refusal(f"the folder {folder} cannot be written")
 
 
 def execute(spec: Spec, *, gpu: int, csv: bool, output: Path | None, strict: bool = False) -> Run:
