@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from gemmscope import store
+from gemmscope import kept, store
 from tests.fakes.group import REFUSED, WRONG
 
 pytestmark = pytest.mark.usefixtures("fake_gpu")
@@ -87,3 +87,13 @@ def test_a_run_is_written_through_a_link_or_a_pipe_which_stays_one(cli, tmp_path
         assert [cli("gemm", "cublas:f16:64", "-o", output)[0] for output in (link, pipe)] == [0, 0]
         assert link.is_symlink() and pipe.is_fifo()
         assert store.loads(reader.read()).results == store.load(tmp_path / "monday.json").results
+
+
+def test_a_run_that_cannot_be_printed_is_still_saved(cli, tmp_path, monkeypatch):
+    def full_disk(text):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("sys.stdout.write", full_disk)
+    status, _, err = cli("gemm", "cublas:f16:64", "-o", tmp_path / "run.json")
+    assert status == 2 and "No space left" in err
+    assert kept.has(kept.id_of(store.load(tmp_path / "run.json")))

@@ -52,10 +52,13 @@ def execute(spec: Spec, *, gpu: int, csv: bool, output: Path | None, strict: boo
     """Measure, save and print. With `strict`, one refused point is bad input even if others gave results."""
     require_writable(output)
     run = measure(spec, gpu)
-    show(run, csv=csv)
-    kept.keep_and_tell(run)
-    if output:
-        store.save(run, output)
+    try:
+        show(run, csv=csv)
+    finally:
+        # A reader that leaves early, as `head` does, must not cost the measurement.
+        kept.keep_and_tell(run)
+        if output:
+            store.save(run, output)
     if not run.complete:
         raise typer.Exit(130)
     if any(not failure.refused for failure in run.failures):
