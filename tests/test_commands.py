@@ -26,6 +26,7 @@ def test_gemm_prints_the_fixed_columns(cli):
         "gemm cublas:tf32:64 mma:f16:1x2x3:layout=TT --cold --zeros",
         "sweep cublas:f32:mode=tf32 simt:f32 --sizes 64..256 --sustained",
         "sweep cublas:bf16:8192x1x768 --axis n --sizes 50256,50257,50304",
+        "sweep cublas:f16:256:lda=264 cublas:f16:64:ldc=256 --sizes 64..256",
         "modes cublas:i8:512",
         "overlap wgmma:bf16:8192:repeat=2 simt:f32:4096 --match --curve --rounds 5",
     ],

@@ -44,7 +44,11 @@ class SweepSpec(Spec):
 
     def arguments(self) -> list[str]:
         if self.axis == "square":
-            series = [":".join([gemm.kernel, gemm.dtype, *gemm.options]) for gemm in self.series]
+            # Without its size a series reads back as 4096, which a leading dimension may be too short for.
+            series = [
+                str(gemm) if gemm.lda or gemm.ldb or gemm.ldc else ":".join([gemm.kernel, gemm.dtype, *gemm.options])
+                for gemm in self.series
+            ]
         else:
             series = [*map(str, self.series), "--axis", self.axis]
         return [*series, "--sizes", format_sizes(self.sizes), *self.method.arguments()]
