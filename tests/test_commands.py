@@ -98,3 +98,10 @@ def test_a_run_that_cannot_be_printed_is_still_saved(cli, tmp_path, monkeypatch)
     status, _, err = cli("gemm", "cublas:f16:64", "-o", tmp_path / "run.json")
     assert status == 2 and "No space left" in err
     assert kept.has(kept.id_of(store.load(tmp_path / "run.json")))
+
+
+@pytest.mark.parametrize(("flags", "points"), [([], 1), (["--sustained"], 3)])
+def test_only_bursts_of_one_size_share_a_point(cli, tmp_path, flags, points):
+    cli("gemm", "cublas:f16:64", "mma:f16:64", "wmma:f16:64", *flags, "-o", tmp_path / "run.json")
+    run = store.load(tmp_path / "run.json")
+    assert (len(run.results), len(run.readings)) == (3, points)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from gemmscope.model.conditions import MOST_LAUNCHES
-from gemmscope.model.gemm import Gemm
+from gemmscope.model.gemm import MAX_DIMENSION, Gemm
 from gemmscope.model.overlap import Lane
 from gemmscope.model.registry import Capability, fastest_tensor_kernel
 
@@ -43,7 +43,8 @@ def curve_scales(lanes: Sequence[Lane]) -> list[float]:
     """Powers of two, other than 1, that take the largest lane from tiny to a size that fills any card."""
     largest = max(map(edge, lanes))
     low, high = (round(math.log2(size / largest)) for size in (_CURVE_SMALLEST, _CURVE_LARGEST))
-    return [2.0**power for power in range(low, max(high, 0) + 1) if power]
+    longest = max(size for lane in lanes for size in (lane.m, lane.n, lane.k))
+    return [2.0**power for power in range(low, max(high, 0) + 1) if power and longest * 2.0**power <= MAX_DIMENSION]
 
 
 def scaled(lane: Lane, scale: float) -> Lane:

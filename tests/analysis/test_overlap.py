@@ -89,3 +89,8 @@ def test_the_gaps_between_launches_are_measured_against_the_untraced_time():
 def test_a_curve_that_gains_only_over_slow_kernels_says_so():
     slow = result([Lane.parse("simt:f64:64")] * 2, concurrent_us=100, fastest_us=80)
     assert overlap.curve_verdict([slow]).endswith("but that is 0.80× ± 0.01 against the fastest kernels.")
+
+
+def test_a_curve_ends_where_a_dimension_would_pass_its_limit():
+    assert lanes.curve_scales(PAIR) == [1 / 16, 1 / 8, 1 / 4, 1 / 2, 2, 4]
+    assert lanes.curve_scales([Lane.parse(f"cublas:f16:1x1x{2**29}")] * 2)[-1] == 2
