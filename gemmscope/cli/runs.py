@@ -81,7 +81,9 @@ def compare(
 
 def _open(name: str) -> Run:
     path = Path(name)
-    return store.load(path) if path.suffix or path.exists() or path.name != name else kept.load(name)
+    # A file that was copied into the data folder may give an id a dot.
+    is_id = not path.exists() and (kept.has(name) or (path.name == name and not path.suffix))
+    return kept.load(name) if is_id else store.load(path)
 
 
 def _spare(output: Path | None, *inputs: str) -> None:

@@ -95,3 +95,10 @@ def test_a_thousand_runs_list_in_a_second():
     entries = kept.entries()
     assert time.process_time() - started < 1
     assert len(entries) == 1000 and not any(entry.problem for entry in entries)
+
+
+def test_an_id_with_a_dot_opens_on_the_command_line(cli):
+    kept.folder().mkdir(parents=True)
+    store.save(sweep(), kept.folder() / "driver-580.65.json")
+    status, out, _ = cli("compare", "driver-580.65", "driver-580.65")
+    assert status == 0 and "no measurable difference at 3 points" in out
