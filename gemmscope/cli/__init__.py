@@ -7,6 +7,7 @@ import typer
 from pydantic import ValidationError
 
 from gemmscope import paths
+from gemmscope.analysis.wording import printable
 from gemmscope.cli import bench, doctor, overlap, pipes, runs, shapes, shuffle, throughput, trace, urgent
 from gemmscope.model.base import MeasurementError, Refusal, explain
 
@@ -42,5 +43,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         _app(arguments, prog_name="gemmscope")
     except (Refusal, ValidationError, OSError, MeasurementError) as error:
-        print(f"gemmscope: {explain(error)}", file=sys.stderr)
+        print(f"gemmscope: {printable(explain(error))}", file=sys.stderr)
         sys.exit(1 if isinstance(error, MeasurementError) else 2)

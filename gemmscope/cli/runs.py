@@ -72,7 +72,7 @@ def compare(
             table.to_string(index=False, max_colwidth=60, float_format="{:.5g}".format),
             "\n".join(["What differs in the conditions:", *differing]) if differing else "The conditions are the same.",
         ]
-    sys.stdout.write(printable(spreadsheet.to_csv(table) if csv else "\n\n".join(summary) + "\n"))
+    sys.stdout.write(spreadsheet.to_csv(table) if csv else printable("\n\n".join(summary) + "\n"))
     if output:
         output.write_text(page, encoding="utf-8")
     if comparison.having("worse") or comparison.failed_in_b:

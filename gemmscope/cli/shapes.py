@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gemmscope import shapefiles
+from gemmscope.analysis.wording import printable
 from gemmscope.cli.measuring import Cold, Csv, Gpu, Output, Sustained, Zeros, execute, method
 from gemmscope.exports import spreadsheet
 from gemmscope.figures.shapes import listing
@@ -58,7 +59,7 @@ def shapes(
     if only_list and output:
         raise Refusal("--list measures nothing, so there is no run for --output")
     remarks = [understood.summary, *understood.notes, *(f"Skipped {each}" for each in understood.skipped)]
-    print(*(f"{remark}." for remark in remarks), sep="\n", file=sys.stderr)
+    print(*(f"{printable(remark)}." for remark in remarks), sep="\n", file=sys.stderr)
     if only_list:
         sys.stdout.write(spreadsheet.to_csv(listing(understood.shapes)))
     else:

@@ -1,8 +1,10 @@
-"""Tables as CSV in which no cell is a formula."""
+"""Tables as CSV in which no cell is a formula, or a command to a terminal."""
 
 import re
 
 import pandas as pd
+
+from gemmscope.analysis.wording import printable
 
 # Where the list separator is a semicolon, a spreadsheet starts a new cell inside ours.
 _FORMULA_START = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@])')
@@ -17,4 +19,4 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def _inert(cell: object) -> object:
-    return _FORMULA_START.sub(r"\1'", cell) if isinstance(cell, str) else cell
+    return _FORMULA_START.sub(r"\1'", printable(cell)) if isinstance(cell, str) else cell

@@ -10,7 +10,9 @@ import pytest
 from gemmscope import comparing, kept, store
 from gemmscope.exports import perfetto, report
 from gemmscope.model.base import Refusal
+from tests.fakes import traces
 from tests.runs.examples import HOSTILE, every_question
+from tests.shapes.writing import lt_call
 
 NUMBERS = [0, -1, 1, 1023, 2**31 - 1, 2**52, 10**30, 10**400, 1e-320, 1e308, float("nan")]
 TEXTS = ["", HOSTILE, "$(touch pwned)", "\0\x1b[2J", "x" * 5000]
@@ -59,3 +61,23 @@ def test_an_edited_run_opens_or_is_refused(path, nothing_starts):
             assert comparing.compare(original, run).differences
         assert time.process_time() - started < 10
     assert not any(entry.problem for entry in kept.entries())
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("report trace.json --csv", "'=[2J"),
+        ("compare trace.json trace.json --csv", "'=[2J"),
+        ("compare trace.json empty.json", "x[2J"),
+        ("shapes lt.log --list", "order x[2J"),
+    ],
+)
+def test_a_files_text_cannot_command_the_terminal(cli, tmp_path, monkeypatch, command, shown):
+    monkeypatch.chdir(tmp_path)
+    named = traces.FUNCTIONS["no"].model_copy(update={"name": "\x1b=\x1b[2J"})
+    run = traces.run([("no", 0, 0, 1)], script="x\x1b[2J", functions=[named])
+    store.save(run, tmp_path / "trace.json")
+    store.save(run.model_copy(update={"results": ()}), tmp_path / "empty.json")
+    (tmp_path / "lt.log").write_text(lt_call() + lt_call(each="order=x\x1b[2J"))
+    said = "".join(cli(*command.split())[1:])
+    assert shown in said and "\x1b" not in said
