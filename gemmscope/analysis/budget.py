@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 
 from gemmscope.model.conditions import Card
 from gemmscope.model.kernel import KernelInfo
+from gemmscope.model.probe import SCHEDULERS
 
 Resource = Literal["registers", "shared memory", "threads", "block slots"]
 
 _WARP = 32
-_SCHEDULERS = 4
 _REGISTER_STEP = 256
 _SHARED_STEP = 128
 # The sizes that an SM can give to shared memory; the rest of that array is its L1 cache.
@@ -27,16 +27,16 @@ class Block(NamedTuple):
     def of(cls, kernel: KernelInfo, card: Card) -> "Block":
         x, y, z = kernel.block
         return cls(
-            _rounded_up(x * y * z, _WARP) // _WARP,
-            _rounded_up(kernel.registers * _WARP, _REGISTER_STEP),
-            _rounded_up(kernel.shared_bytes + card.reserved_shared_bytes_per_block, _SHARED_STEP),
+            rounded_up(x * y * z, _WARP) // _WARP,
+            rounded_up(kernel.registers * _WARP, _REGISTER_STEP),
+            rounded_up(kernel.shared_bytes + card.reserved_shared_bytes_per_block, _SHARED_STEP),
         )
 
 
 def capacity(card: Card) -> dict[Resource, int]:
     """Registers are those of one scheduler: a warp takes all of its own from the one that it runs on."""
     return {
-        "registers": card.registers_per_sm // _SCHEDULERS,
+        "registers": card.registers_per_sm // SCHEDULERS,
         "shared memory": card.shared_bytes_per_sm,
         "threads": card.threads_per_sm,
         "block slots": card.blocks_per_sm,
@@ -45,7 +45,7 @@ def capacity(card: Card) -> dict[Resource, int]:
 
 def use(blocks: Sequence[Block]) -> dict[Resource, int]:
     """Registers are those of the fullest scheduler, with each warp placed on the emptiest."""
-    schedulers = [0] * _SCHEDULERS
+    schedulers = [0] * SCHEDULERS
     for block in blocks:
         for _ in range(block.warps):
             schedulers[schedulers.index(min(schedulers))] += block.registers_per_warp
@@ -64,9 +64,11 @@ def lacking(blocks: Sequence[Block], card: Card) -> list[Resource]:
 
 def most_blocks(block: Block, card: Card) -> int:
     """On an SM that the kernel has to itself."""
-    return next(
-        (count for count in range(1, card.blocks_per_sm) if lacking([block] * (count + 1), card)), card.blocks_per_sm
+    warps = min(
+        card.threads_per_sm // _WARP, SCHEDULERS * (capacity(card)["registers"] // max(block.registers_per_warp, 1))
     )
+    by_shared_memory = card.shared_bytes_per_sm // max(block.shared_bytes, 1)
+    return max(1, min(card.blocks_per_sm, warps // max(block.warps, 1), by_shared_memory))
 
 
 def carve_out(block: Block, card: Card) -> int:
@@ -75,5 +77,5 @@ def carve_out(block: Block, card: Card) -> int:
     return min([1024 * size for size in _CARVE_OUTS_KIB if 1024 * size >= needed] + [card.shared_bytes_per_sm])
 
 
-def _rounded_up(value: int, step: int) -> int:
+def rounded_up(value: int, step: int) -> int:
     return -(-value // step) * step

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gemmscope.analysis import stats
+from gemmscope.analysis.budget import Block, most_blocks, rounded_up
 from gemmscope.analysis.wording import listed
 from gemmscope.model.conditions import Card
 from gemmscope.model.gemm import MAX_DIMENSION, Gemm
-from gemmscope.model.kernel import KernelInfo, Timing
+from gemmscope.model.kernel import Timing
 from gemmscope.model.registry import INPUT_BYTES, OUTPUT_BYTES
 
 # cuBLAS's fast kernels need every stored row to start and to end on such a boundary.
@@ -38,10 +39,10 @@ def neighbours(gemm: Gemm) -> list[Gemm]:
     """The smallest padding that aligns every row, then sizes in whole tiles. None for a shape that has both."""
     aligned = {name: getattr(gemm, name) for name in "mnk"}
     for name, step in zip(_row_lengths(gemm), _steps(gemm), strict=True):
-        aligned[name] = _round_up(aligned[name], step)
+        aligned[name] = rounded_up(aligned[name], step)
     candidates = [aligned]
     for edge in _TILE_EDGES:
-        whole = {name: _round_up(size, edge) for name, size in aligned.items() if getattr(gemm, name) % _WHOLE_TILES}
+        whole = {name: rounded_up(size, edge) for name, size in aligned.items() if getattr(gemm, name) % _WHOLE_TILES}
         modest = {name: size for name, size in whole.items() if size <= (1 + _MOST_GROWTH) * aligned[name]}
         candidates.append(candidates[-1] | modest)
     resized = (_resized(gemm, sizes) for sizes in candidates)
@@ -75,12 +76,12 @@ def waves(timing: Timing, card: Card) -> float | None:
     if timing.main_kernel >= len(timing.kernels):
         return None
     kernel, gemm = timing.kernels[timing.main_kernel], timing.gemm
-    tiles, at_once = math.prod(kernel.grid), card.sm_count * _blocks_per_sm(kernel, card)
+    tiles, at_once = math.prod(kernel.grid), card.sm_count * most_blocks(Block.of(kernel, card), card)
     # cuBLAS's kernels for Hopper and later loop over their tiles, so only the name tells how many there are.
     if tile := re.search(r"(?:^nvjet_\w*?_|sm(?:9|1\d)\d_xmma_\w*?_tilesize)([1-9]\d*)x([1-9]\d*)", kernel.name):
         named = math.ceil(gemm.n / int(tile[1])) * math.ceil(gemm.m / int(tile[2])) * gemm.batch
         tiles = named if tiles <= at_once < named else tiles
-    return tiles / at_once if tiles and at_once else None
+    return tiles / at_once if tiles else None
 
 
 def _cause(timing: Timing, best: Timing, padded: Sequence[Timing], card: Card) -> str:
@@ -104,21 +105,11 @@ def _saved_us(timing: Timing, padded: Timing) -> float:
     return stats.median(timing.samples_us) - stats.median(padded.samples_us)
 
 
-def _blocks_per_sm(kernel: KernelInfo, card: Card) -> int:
-    threads = _round_up(max(math.prod(kernel.block), 1), 32)
-    return min(
-        card.blocks_per_sm,
-        card.threads_per_sm // threads,
-        card.registers_per_sm // (threads * _round_up(max(kernel.registers, 1), 8)),
-        card.shared_bytes_per_sm // max(kernel.shared_bytes + card.reserved_shared_bytes_per_block, 1),
-    )
-
-
 def _resized(gemm: Gemm, sizes: dict[str, int]) -> Gemm | None:
     """A leading dimension stays if it is aligned and long enough."""
     strides: dict[str, int | None] = {}
     for name, length, step in zip(_STRIDES, _row_lengths(gemm), _steps(gemm), strict=True):
-        stride = _round_up(getattr(gemm, name) or 0, step)
+        stride = rounded_up(getattr(gemm, name) or 0, step)
         strides[name] = stride if stride > sizes[length] else None
     if max(*sizes.values(), *(stride or 0 for stride in strides.values())) > MAX_DIMENSION:
         return None
@@ -142,7 +133,3 @@ def _alignment(gemm: Gemm) -> int:
     """The largest power of two, up to a cache line, at whose multiples every row starts and ends."""
     rows = zip(gemm.storage, _widths(gemm), strict=True)
     return math.gcd(_CACHE_LINE_BYTES, *(math.gcd(length, stride) * width for (_, length, stride), width in rows))
-
-
-def _round_up(size: int, step: int) -> int:
-    return -(-size // step) * step

@@ -26,7 +26,7 @@ class Card(Frozen):
     shared_bytes_per_sm: PositiveInt
     reserved_shared_bytes_per_block: int
     threads_per_sm: PositiveInt
-    blocks_per_sm: PositiveInt
+    blocks_per_sm: Annotated[int, Field(ge=1, le=1024)]
 
 
 class Conditions(Frozen):

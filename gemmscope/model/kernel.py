@@ -1,15 +1,17 @@
 """A kernel that ran, and the evidence on whether it used tensor cores."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, field_validator
 
 from gemmscope.model.base import Frozen
 from gemmscope.model.gemm import Gemm
 
 # The launches that one trace keeps.
 MOST_RECORDS = 1_000_000
+_MOST_THREADS = 1024
 
 Samples = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
@@ -37,6 +39,14 @@ class KernelInfo(Frozen):
     shared_bytes: int
     """Per block, static and dynamic together."""
     tensor: TensorUse = TensorUse()
+
+    @field_validator("block")
+    @classmethod
+    def _check_threads(cls, block: tuple[int, int, int]) -> tuple[int, int, int]:
+        # An SM's budget is worked out warp by warp, so an edited file could make that endless.
+        if math.prod(block) > _MOST_THREADS:
+            raise ValueError(f"a block has at most {_MOST_THREADS:,} threads")
+        return block
 
 
 def tensor_use_of(kernels: Sequence[KernelInfo]) -> TensorUse:

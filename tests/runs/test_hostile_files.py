@@ -11,7 +11,7 @@ from gemmscope import comparing, kept, store
 from gemmscope.exports import perfetto, report
 from gemmscope.model.base import Refusal
 from tests.fakes import traces
-from tests.runs.examples import HOSTILE, every_question
+from tests.runs.examples import HOSTILE, every_question, sweep
 from tests.shapes.writing import lt_call
 
 NUMBERS = [0, -1, 1, 1023, 2**31 - 1, 2**52, 10**30, 10**400, 1e-320, 1e308, float("nan")]
@@ -81,3 +81,11 @@ def test_a_files_text_cannot_command_the_terminal(cli, tmp_path, monkeypatch, co
     (tmp_path / "lt.log").write_text(lt_call() + lt_call(each="order=x\x1b[2J"))
     said = "".join(cli(*command.split())[1:])
     assert shown in said and "\x1b" not in said
+
+
+@pytest.mark.parametrize(
+    ("key", "cause"), [(b'"block":[256', "at most 1,024 threads"), (b'"blocks_per_sm":32', "1024")]
+)
+def test_a_number_that_would_make_drawing_endless_is_refused(key, cause):
+    with pytest.raises(Refusal, match=cause):
+        store.loads(store.dumps(sweep()).replace(key, key + b"0" * 12))

@@ -85,6 +85,15 @@ def test_a_last_partial_wave():
     assert advice(own, padded) == (1536, 1.43, "a last partial wave")
 
 
+def test_waves_count_the_registers_of_one_scheduler():
+    """The SM has registers for five such blocks, but a scheduler for only six warps."""
+    timing = timed("bf16:4096", 180)
+    launch = {"grid": (4 * 132, 1, 1), "block": (160, 1, 1), "registers": 80, "shared_bytes": 0}
+    assert (
+        padding.waves(timing.model_copy(update={"kernels": (timing.kernels[0].model_copy(update=launch),)}), CARD) == 1
+    )
+
+
 def test_the_bound_follows_the_roofline():
     assert shapes.bound(CARD, timed("bf16:1x4096x4096", 12)) == "memory"
     assert shapes.bound(CARD, timed("bf16:4096", 180)) == "arithmetic"
