@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from gemmscope.analysis import padding, stats
 from gemmscope.analysis.peaks import peak_tflops
 from gemmscope.analysis.sweep import rate
-from gemmscope.analysis.wording import counted, duration, figures, rate_unit
+from gemmscope.analysis.wording import counted, duration, figures, percent, rate_unit
 from gemmscope.model.conditions import Card
 from gemmscope.model.gemm import Gemm
 from gemmscope.model.kernel import Timing
@@ -91,7 +91,7 @@ def verdict(run: ShapesRun) -> str:
         text = f"{_title(top.shape)} takes {duration(total_us)}{calls}, at {speed}."
     else:
         among = counted(asked, "shape") if len(rows) == asked else f"{len(rows):,} of {asked:,} shapes"
-        share = f"{top.total_us / total_us:.0%} of the {duration(total_us)} in {among}"
+        share = f"{percent(top.total_us / total_us)} of the {duration(total_us)} in {among}"
         text = f"{_title(top.shape)} takes the most time: {share}, at {speed}."
     return f"{text} {padding_verdict(rows, unnamed=top)}"
 

@@ -9,11 +9,12 @@ from gemmscope.analysis import padding, stats
 from gemmscope.analysis import shapes as analysis
 from gemmscope.analysis.shapes import Ranked, described, verdict
 from gemmscope.analysis.sweep import rate
-from gemmscope.analysis.wording import counted, duration, shortened
+from gemmscope.analysis.wording import counted, duration, percent, shortened
 from gemmscope.figures import timings
 from gemmscope.figures.exported import Metric
 from gemmscope.figures.frame import finish, lines, text
 from gemmscope.figures.style import BLUE, GREY, TENSOR_COLOURS, tensor_label
+from gemmscope.figures.timeline import time_unit
 from gemmscope.model.conditions import Card
 from gemmscope.model.shapes import Shape, ShapesRun
 
@@ -99,8 +100,8 @@ def _measured(row: Ranked, card: Card, total_us: float) -> dict[str, object]:
 
 def _ranking(run: ShapesRun, rows: Sequence[Ranked]) -> go.Figure:
     shown, card, total_us = rows[:_MOST_RANKED], run.conditions.card, sum(row.total_us for row in rows)
-    unit, per_us = _unit(shown[0].total_us)
-    totals = [[row.shape.count * per_us * time for time in row.timing.samples_us] for row in shown]
+    unit, unit_us = time_unit(shown[0].total_us)
+    totals = [[row.shape.count * time / unit_us for time in row.timing.samples_us] for row in shown]
     figure = go.Figure()
     for use in dict.fromkeys(tensor_label(row.timing.tensor) for row in shown):
         places = [place for place, row in enumerate(shown) if tensor_label(row.timing.tensor) == use]
@@ -116,7 +117,7 @@ def _ranking(run: ShapesRun, rows: Sequence[Ranked]) -> go.Figure:
     details = ["Peak is the dense rate of the fastest unit for the precision; the bound is by the roofline"]
     if others := rows[_MOST_RANKED:]:
         share = sum(row.total_us for row in others) / total_us
-        details.insert(0, f"Not shown: {counted(len(others), 'further shape')} with {share:.0%} of the time")
+        details.insert(0, f"Not shown: {counted(len(others), 'further shape')} with {percent(share)} of the time")
     return _finish(figure, run, shown, verdict(run), details, row_height=36)
 
 
@@ -124,21 +125,21 @@ def _padding(run: ShapesRun, rows: Sequence[Ranked]) -> go.Figure:
     found = analysis.cliffs(rows)
     shown = found[:_MOST_CLIFFS]
     advices = [row.advice for row in shown if row.advice]
-    unit, per_us = _unit(max(row.total_us for row in shown))
+    unit, unit_us = time_unit(max(row.total_us for row in shown))
     figure, longest = go.Figure(), 0.0
     for name, colour, offset, measured in (
         ("as it is", GREY, -0.19, [row.timing for row in shown]),
         ("padded", BLUE, 0.19, [advice.padded for advice in advices]),
     ):
         pairs = zip(shown, measured, strict=True)
-        totals = [[row.shape.count * per_us * time for time in timing.samples_us] for row, timing in pairs]
+        totals = [[row.shape.count * time / unit_us for time in timing.samples_us] for row, timing in pairs]
         places = [place + offset for place in range(len(shown))]
         _add_bars(figure, name, colour, places, totals, [*map(timings.hover, measured)], width=0.36)
         longest = max(longest, *map(max, totals))
     for place, (row, advice) in enumerate(zip(shown, advices, strict=True)):
         how = text(padding.change(row.shape.gemm, advice.padded.gemm))
         remark = f"Pad {how}<br><b>{advice.gain}</b>, saves {duration(row.saved_us)}<br>Cause: {advice.cause}"
-        _remark(figure, remark, row.shape.count * per_us * max(row.timing.samples_us), place)
+        _remark(figure, remark, row.shape.count * max(row.timing.samples_us) / unit_us, place)
     figure.update_xaxes(title=f"Count × time ({unit})", range=[0, longest / _BAR_ROOM])
     details = ["Padded sizes are timed in turn with the shape itself; copying into padded arrays is not counted"]
     if len(found) > len(shown):
@@ -166,10 +167,6 @@ def _remark(figure: go.Figure, markup: str, x: float, place: int) -> None:
     figure.add_annotation(
         text=markup, x=x, y=place, xanchor="left", xshift=4, align="left", showarrow=False, font_size=11
     )
-
-
-def _unit(longest_us: float) -> tuple[str, float]:
-    return ("s", 1e-6) if longest_us >= 1e6 else ("ms", 1e-3) if longest_us >= 1e3 else ("µs", 1)
 
 
 def _finish(

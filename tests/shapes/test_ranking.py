@@ -119,6 +119,16 @@ def test_shapes_rank_by_count_times_time():
     assert run.command == "gemmscope shapes ./-x.csv"
 
 
+def test_small_shares_are_not_rounded_away():
+    timings = [timed("bf16:8192", 10_000), *(timed(f"bf16:{128 * step}", 1) for step in range(1, 14))]
+    spec = ShapesSpec(source=FileSource(file="f"), shapes=[Shape(gemm=each.gemm) for each in timings])
+    run = made_up.run(spec, [ShapeResult(timing=each) for each in timings])
+    chart = figures.charts(run)["ranking"]
+    assert "takes the most time: over 99% of" in figures.verdict(run)
+    assert "2 further shapes with under 1% of the time" in chart.layout.annotations[-1].text
+    assert (chart.layout.xaxis.title.text, chart.data[0].x[0]) == ("Count × time (ms)", pytest.approx(10))
+
+
 def test_a_refused_shape_is_told_the_padding_that_runs():
     refused = Failure(subject="it", message="cuBLAS refuses this", refused=True)
     point = Point(shapes=(gemm("i8:4096x4095x4095"),))
