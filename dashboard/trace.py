@@ -37,7 +37,12 @@ def show() -> None:
 
 def _choose() -> Run:
     """The uploaded trace, else one of the user's, newest first, or a recorded example."""
-    entries = {entry.id: entry for entry in kept.entries() + kept.entries(RECORDED_DIR) if entry.experiment == "trace"}
+    try:
+        own = kept.entries()
+    except Refusal as error:
+        st.warning(plain(f"gemmscope {error}."))
+        own = []
+    entries = {entry.id: entry for entry in own + kept.entries(RECORDED_DIR) if entry.experiment == "trace"}
     chosen = st.selectbox("Trace", list(entries), key="trace", **IN_URL)
     if chosen:
         st.caption(plain(entries[chosen].name or entries[chosen].command))
