@@ -70,10 +70,9 @@ def _controls(card: Card) -> Request:
         raise Refusal("Choose at least one kernel.")
     # A size or key that was typed into a series wins over the page's.
     size = "x".join(str(fixed.get(name, 4096)) for name in "mnk")
-    typed = [parse_series(name, size) for name in names]
     series = [
-        gemm.replace(**{key: value for key, value in common.items() if f"{key}=" not in name.lower()})
-        for name, gemm in zip(names, typed, strict=True)
+        gemm.replace(**{key: value for key, value in common.items() if key not in gemm.model_fields_set})
+        for gemm in (parse_series(name, size) for name in names)
     ]
     spec = SweepSpec.model_validate({"series": series, "axis": axis, "sizes": parse_sizes(sizes), "method": method})
     gemms = [gemm for size in spec.sizes for gemm in spec.gemms_at(size)]

@@ -112,6 +112,12 @@ def test_a_size_typed_into_a_series_is_kept(fake_gpu):
     assert {(each.gemm.n, each.gemm.k) for each in jobs(app)[0].run.results} == {(1024, 64)}
 
 
+@pytest.mark.parametrize("typed", ["layout=NT", "Layout = nt"])
+def test_a_key_typed_into_a_series_wins_over_the_pages(fake_gpu, typed):
+    (gemm,) = jobs(open_page("throughput", series=f"cublas:f16:{typed}", layout="TT", batch="2"))[0].spec.series
+    assert (gemm.layout, gemm.batch) == ("NT", 2)
+
+
 def test_a_saved_run_says_that_it_was_stopped(no_gpu):
     stopped = store.recorded("sweep")["sweep-square-h100"].model_copy(update={"complete": False})
     assert "stopped before it finished" in words(open_page("throughput", run=kept.keep(stopped)).warning)
