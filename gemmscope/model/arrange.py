@@ -1,6 +1,6 @@
 """Which is the best way to run two GEMMs?"""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, field_validator
 
@@ -46,8 +46,9 @@ class Heat(Frozen):
     """The user's kernels back to back."""
     fastest: Trial
     """The fastest kernels for the same work back to back."""
-    trials: Annotated[tuple[Trial, ...], Field(min_length=1)]
+    trials: Annotated[tuple[Trial, ...], Field(min_length=1, max_length=16)]
 
 
 class ArrangeRun(Run[ArrangeSpec, Heat]):
     experiment: Literal["arrange"] = "arrange"
+    results: Annotated[tuple[Heat, ...], Field(max_length=len(get_args(Stage)))] = ()

@@ -1,8 +1,8 @@
 """I set a cuBLAS math mode: what really ran, how fast, how accurate?"""
 
-from typing import Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from gemmscope.model.conditions import Method
 from gemmscope.model.gemm import COMPUTE_TYPES, Gemm, Mode
@@ -37,3 +37,4 @@ class ModesSpec(Spec):
 
 class ModesRun(Run[ModesSpec, Timing]):
     experiment: Literal["modes"] = "modes"
+    results: Annotated[tuple[Timing, ...], Field(max_length=32)] = ()

@@ -42,6 +42,7 @@ class Run(Frozen, Generic[SpecT, ResultT]):
     spec: SpecT
     conditions: Conditions
     results: tuple[ResultT, ...] = ()
+    """A question that labels each result in a chart sets a limit, since Plotly takes quadratic time over labels."""
     failures: tuple[Failure, ...] = ()
     readings: tuple[Reading, ...] = ()
     complete: bool = False

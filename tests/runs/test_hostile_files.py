@@ -11,7 +11,7 @@ from gemmscope import comparing, kept, store
 from gemmscope.exports import perfetto, report
 from gemmscope.model.base import Refusal
 from tests.fakes import traces
-from tests.runs.examples import HOSTILE, every_question, sweep
+from tests.runs.examples import HOSTILE, ONE_OF_EACH, every_question, sweep
 from tests.shapes.writing import lt_call
 
 NUMBERS = [0, -1, 1, 1023, 2**31 - 1, 2**52, 10**30, 10**400, 1e-320, 1e308, float("nan")]
@@ -89,3 +89,17 @@ def test_a_files_text_cannot_command_the_terminal(cli, tmp_path, monkeypatch, co
 def test_a_number_that_would_make_drawing_endless_is_refused(key, cause):
     with pytest.raises(Refusal, match=cause):
         store.loads(store.dumps(sweep()).replace(key, key + b"0" * 12))
+
+
+@pytest.mark.parametrize(
+    ("experiment", "rows", "most"),
+    [("gemm", "results", 64), ("modes", "results", 32), ("arrange", "results", 5), ("arrange", "trials", 16)],
+)
+def test_more_rows_than_a_chart_can_label_are_refused(experiment, rows, most):
+    document = json.loads(ONE_OF_EACH[experiment].read_bytes())
+    holder = document if rows == "results" else document["results"][0]
+    holder[rows] = holder[rows][:1] * most
+    assert store.loads(json.dumps(document).encode()).results
+    holder[rows].append(holder[rows][0])
+    with pytest.raises(Refusal, match=f"{rows}: give at most {most}"):
+        store.loads(json.dumps(document).encode())
