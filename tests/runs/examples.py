@@ -1,6 +1,8 @@
 """Runs to keep, export and compare."""
 
+import zipfile
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,14 @@ from gemmscope.model.sweep import SweepSpec
 from gemmscope.paths import RECORDED_DIR
 from tests.fakes import made_up
 
+
+def _released():
+    for path in sorted(Path(__file__).parent.glob("released-*.zip")):
+        with zipfile.ZipFile(path) as archive:
+            yield from ((f"{path.stem}/{name}", archive.read(name)) for name in archive.namelist())
+
+
+RELEASED = dict(_released())
 RECORDED = sorted(RECORDED_DIR.glob("*.json"))
 # The smallest of each question's.
 ONE_OF_EACH = {path.stem.partition("-")[0]: path for path in sorted(RECORDED, key=lambda path: -path.stat().st_size)}

@@ -8,9 +8,8 @@ from gemmscope.model.conditions import Reading
 from gemmscope.model.modes import ModesSpec
 from gemmscope.model.overlap import Lane, OverlapSpec
 from gemmscope.model.run import Failure
-from gemmscope.paths import RECORDED_DIR
 from tests.fakes import made_up, overlap
-from tests.runs.examples import every_recorded_run, sweep, with_hostile_names
+from tests.runs.examples import RELEASED, every_recorded_run, sweep, with_hostile_names
 
 
 @pytest.fixture
@@ -106,7 +105,7 @@ def test_a_box_whose_measurements_fail_does_not_pass(compare):
 
 
 def test_half_the_repeats_in_the_same_time_is_worse():
-    fast = store.load(RECORDED_DIR / "arrange-f64-f32-small.json")
+    fast = store.loads(RELEASED["released-0.1.0/arrange-f64-f32-small.json"])
     halved = re.sub(rb'"repeat":(\d\d+)', lambda match: b'"repeat":%d' % (int(match[1]) // 2), store.dumps(fast))
     changes = [each.change for each in comparing.compare(fast, store.loads(halved)).differences]
     assert changes == pytest.approx([-0.5] * len(changes), abs=0.03)
@@ -122,6 +121,6 @@ def test_modes_of_another_layout_have_nothing_in_common(compare):
 
 
 def test_one_sample_claims_no_interval():
-    trace = store.load(RECORDED_DIR / "trace-cholesky.json")
+    trace = store.loads(RELEASED["released-0.1.0/trace-contraction.json"])
     chart = figures.charts(comparing.compare(trace, trace))["changes"].to_json()
     assert "the noise is not measured" in chart and "95%" not in chart

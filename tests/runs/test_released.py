@@ -1,22 +1,13 @@
 """Runs that a release saved open whole in every later one. The archives hold them unedited, and never change."""
 
 import json
-import zipfile
-from pathlib import Path
 
 import pytest
 
 from gemmscope import catalog, kept, store
 from gemmscope.exports import report
+from tests.runs.examples import RELEASED
 
-
-def released():
-    for path in sorted(Path(__file__).parent.glob("released-*.zip")):
-        with zipfile.ZipFile(path) as archive:
-            yield from ((f"{path.stem}/{name}", archive.read(name)) for name in archive.namelist())
-
-
-RELEASED = dict(released())
 every_released_run = pytest.mark.parametrize("content", RELEASED.values(), ids=RELEASED)
 
 
