@@ -1,4 +1,4 @@
-// The GPU's own clock and a thread's place on the chip.
+// The GPU's own clock.
 #pragma once
 
 // Nanoseconds, the same on every SM. It ticks every 32 ns on Hopper and more coarsely on older cards.
