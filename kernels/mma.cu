@@ -1,8 +1,9 @@
 // Rung 3: tensor cores through the PTX instructions mma.sync and ldmatrix, in f16 or bf16.
 //
 // Here the place of every element is known. So short rows can be swizzled instead of padded, one ldmatrix
-// fetches a 16x16 block in either layout, and the sums go from registers straight to C.
+// fetches a 16x16 block in either layout, and the sums are rounded while still in registers.
 #include "common/mma_sums.cuh"
+#include "common/strip.cuh"
 #include "ptx/mma_sync.cuh"
 
 // The 16x16 block at (mn, k), as the quarters (mn, k), (mn + 8, k), (mn, k + 8) and (mn + 8, k + 8).
@@ -36,6 +37,22 @@ struct MmaWarp : MmaSums {
             const u32* b = &fragments.b[j / 2][j % 2 * 2];
             ptx::mma_16x8x16<Element>(block, fragments.a[i], b[0], b[1]);
         });
+    }
+
+    __device__ void store(const Problem& p, const Tile& tile, int row, int column, char* shared) {
+        // Pairs of unrounded sums fill their sectors as they are.
+        if constexpr (SPLIT_K) return MmaSums::store(p, tile, row, column, shared);
+        auto& strip = WarpStrip::in(shared);
+#pragma unroll
+        for (int i = 0; i < DOWN; ++i) {
+#pragma unroll
+            for (int pair = 0; pair < 2 * ACROSS; ++pair) {
+                const int j = pair / 2, half = pair % 2;
+                Output* target = &strip.values[8 * half + lane_index() / 4][8 * j + lane_index() % 4 * 2];
+                *reinterpret_cast<Pack<Output, 2>*>(target) = round_run<2>(sums[i][j] + 2 * half);
+            }
+            strip.store(p, tile, row + 16 * i, column);
+        }
     }
 };
 

@@ -17,6 +17,10 @@ constexpr bool TRADE_REGISTERS = TILE_N > 128;
 constexpr int PRODUCER_REGISTERS = 40, CONSUMER_REGISTERS = 232;
 static_assert(!TRADE_REGISTERS || PRODUCER_REGISTERS + CONSUMERS * CONSUMER_REGISTERS <= (CONSUMERS + 1) * REGISTERS);
 
+// By how many slices one of two warpgroups can get ahead, while the other holds a stage of the ring.
+// A narrow tile has too little to store for that to pay.
+constexpr int LEAD = CONSUMERS == 2 && TILE_N >= 128 ? STAGES - 1 : 0;
+
 // What one TMA load brings: 64 stored rows of 128 bytes, the width of the swizzle.
 struct alignas(1024) Box {
     Element rows[64][64];
@@ -55,12 +59,10 @@ __device__ inline void produce(const Problem& p, Shared& shared, const ptx::Tens
     Cursor cursor;
     for (u32 index = blockIdx.x; index < p.tiles; index += gridDim.x) {
         const Tile tile = locate_tile(p, index);
-        const int slices = ceil_div(tile.k_length, TILE_K);
 #pragma unroll 1
-        for (int slice = 0; slice < slices; ++slice, cursor.advance()) {
+        for (u32 k = tile.k_start; k < tile.k_start + tile.k_length; k += TILE_K, cursor.advance()) {
             Stage& stage = shared.stages[cursor.stage];
             ptx::Barrier& filled = shared.filled[cursor.stage];
-            const int k = tile.k_start + slice * TILE_K;
             shared.emptied[cursor.stage].wait(cursor.parity ^ 1);
             filled.arrive_expecting(bytes);
 #pragma unroll
@@ -78,54 +80,81 @@ __device__ inline void produce(const Problem& p, Shared& shared, const ptx::Tens
         shared.emptied[cursor.stage].wait(cursor.parity ^ 1);
 }
 
-// Starts the four multiplications of one slice.
-__device__ inline void multiply(float (&sums)[TILE_N / 2], const Box& a, const Box* b, bool add) {
-    // Sixteen steps of K on, in the descriptor's units of 16 bytes: along a row, or sixteen rows down.
-    constexpr int STEP_A = A_K_MAJOR ? 2 : 128, STEP_B = B_K_MAJOR ? 2 : 128;
-    const u64 start_a = ptx::describe_operand(&a, sizeof(Box)), start_b = ptx::describe_operand(b, sizeof(Box));
-    ptx::wgmma_fence();
-#pragma unroll
-    for (int step = 0; step < TILE_K / 16; ++step)
-        ptx::wgmma<Element, TILE_N, A_K_MAJOR, B_K_MAJOR>(sums, start_a + step * STEP_A, start_b + step * STEP_B,
-                                                          add || step > 0);
-    ptx::wgmma_commit();
-}
-
-__device__ inline void consume(const Problem& p, Shared& shared, const ptx::TensorMap& c, int warp) {
-    // Every producer of the cluster writes into this block's stage, so each is told that it is free.
-    const auto release = [&](int stage) {
-        if (lane_index() >= CLUSTER) return;
-        if constexpr (CLUSTER == 1) shared.emptied[stage].arrive();
-        else shared.emptied[stage].arrive_in_block(lane_index());
-    };
-    Writer writer(p, c, shared.strips[warp]);
+// A consumer warp's side of the ring. A small tile multiplies a slice in about 130 clocks, so every
+// instruction here counts: the operands are described once, and then only moved from stage to stage.
+struct Reader {
+    Shared& shared;
+    const u64 a, b;
     Cursor cursor;
-    float sums[TILE_N / 2];
-    // Locating a tile takes three divisions. They go where the warp waits anyway: for the first slice
-    // of all, and for the last multiplications of the tile before.
-    Tile next = locate_tile(p, blockIdx.x);
-    for (u32 index = blockIdx.x; index < p.tiles; index += gridDim.x) {
-        stamp_start(p.stamps, index);
-        const Tile tile = next;
-        const int slices = ceil_div(tile.k_length, TILE_K);
-        int previous = 0;
-#pragma unroll 1
-        for (int slice = 0; slice < slices; ++slice, cursor.advance()) {
-            const Stage& stage = shared.stages[cursor.stage];
-            shared.filled[cursor.stage].wait(cursor.parity);
-            multiply(sums, stage.a[warp / 4], stage.b, slice > 0);
-            // This slice stays in flight, so the tensor cores have work during what follows.
+    u32 held = 0;
+
+    __device__ Reader(Shared& shared, int warp)
+        : shared(shared), a(ptx::describe_operand(&shared.stages[0].a[warp / 4], sizeof(Box))),
+          b(ptx::describe_operand(shared.stages[0].b, sizeof(Box))) {}
+
+    // Every producer of the cluster writes into this block's stage, so each is told that it is free.
+    __device__ void release() {
+        if (lane_index() >= CLUSTER) return;
+        if constexpr (CLUSTER == 1) shared.emptied[held].arrive();
+        else shared.emptied[held].arrive_in_block(lane_index());
+    }
+
+    // Starts on the next slice. It stays in flight, so the tensor cores have work during what follows.
+    template <bool FIRST = false> __device__ void multiply(float (&sums)[TILE_N / 2]) {
+        // The bytes to sixteen steps of K on: along a row, or sixteen rows down.
+        constexpr u32 STEP_A = A_K_MAJOR ? 32 : 2048, STEP_B = B_K_MAJOR ? 32 : 2048;
+        const u64 start_a = ptx::advance_operand(a, cursor.stage, sizeof(Stage));
+        const u64 start_b = ptx::advance_operand(b, cursor.stage, sizeof(Stage));
+        shared.filled[cursor.stage].wait(cursor.parity);
+        ptx::wgmma_fence();
+#pragma unroll
+        for (int step = 0; step < TILE_K / 16; ++step)
+            ptx::wgmma<Element, TILE_N, A_K_MAJOR, B_K_MAJOR>(sums, ptx::advance_operand(start_a, step, STEP_A),
+                                                              ptx::advance_operand(start_b, step, STEP_B),
+                                                              !FIRST || step > 0);
+        ptx::wgmma_commit();
+        if constexpr (!FIRST) {
             ptx::wgmma_wait<1>();
-            if (slice > 0) release(previous);
-            previous = cursor.stage;
-            writer.step();
+            release();
         }
-        if (index + gridDim.x < p.tiles) next = locate_tile(p, index + gridDim.x);
+        held = cursor.stage;
+        cursor.advance();
+    }
+
+    __device__ void finish(float (&sums)[TILE_N / 2]) {
         ptx::wgmma_wait<0>();
         ptx::pin(sums);
-        release(previous);
+        release();
+    }
+};
+
+__device__ inline void consume(const Problem& p, Shared& shared, const ptx::TensorMap& c, int warp) {
+    constexpr u32 LAST_TO_FINISH = 128 * (CONSUMERS - 1);  // the thread that stamps the tiles
+    Reader reader(shared, warp);
+    Writer writer(p, c, shared.strips[warp]);
+    float sums[TILE_N / 2];
+    for (u32 index = blockIdx.x; index < p.tiles; index += gridDim.x) {
+        stamp_start(p.stamps, index, LAST_TO_FINISH);
+        const Tile tile = locate_tile(p, index);
+        int slices_left = u32(tile.k_length - 1) / TILE_K;
+        reader.multiply<true>(sums);
+#pragma unroll 1
+        for (; slices_left > 0 && writer.busy(); --slices_left) {
+            writer.step();
+            reader.multiply(sums);
+        }
+#pragma unroll 1
+        for (; slices_left > LEAD; --slices_left) reader.multiply(sums);
+        // No next tile hides the stores of the last one. So the first warpgroup has the tensor cores to itself
+        // for its last slices, and stores its rows while the second catches up.
+        const bool staggered = LEAD > 0 && index + gridDim.x >= p.tiles;
+        if (staggered && warp >= 4) ptx::wait_for_signal<32 * CONSUMER_WARPS>();
+#pragma unroll 1
+        for (; LEAD > 0 && slices_left > 0; --slices_left) reader.multiply(sums);
+        if (staggered && warp < 4) ptx::signal_warps<32 * CONSUMER_WARPS>();
+        reader.finish(sums);
         writer.accept(tile, 16 * warp, sums);
-        stamp_end(p.stamps, index);
+        stamp_end(p.stamps, index, LAST_TO_FINISH);
     }
     writer.finish();
 }
@@ -145,9 +174,10 @@ ENTRY(const __grid_constant__ ptx::TensorMap a, const __grid_constant__ ptx::Ten
         ptx::prefetch(b);
         if (C_ALIGNED) ptx::prefetch(c);
     }
-    if (threadIdx.x < STAGES) {
-        shared.filled[threadIdx.x].init(1);
-        shared.emptied[threadIdx.x].init(CONSUMER_WARPS * CLUSTER);
+    // By one thread: spread over lanes, this would become a loop with a fence at every turn.
+    if (warp == 0 && ptx::elect_one()) {
+#pragma unroll
+        for (int i = 0; i < STAGES; ++i) shared.filled[i].init(1), shared.emptied[i].init(CONSUMER_WARPS * CLUSTER);
         ptx::publish_barriers();
     }
     __syncthreads();

@@ -15,12 +15,18 @@ class Matrix(NamedTuple):
 
 
 _MATRIX = np.dtype([("data", "u8"), ("stride", "i8"), ("batch_stride", "i8")])
+_DIVISOR = np.dtype([(name, "u4") for name in ("value", "multiplier", "shift")])
+_BANDS = np.dtype(
+    [("columns", "u4"), ("last", "u4")] + [(name, _DIVISOR) for name in ("per_matrix", "per_band", "last_height")]
+)
 
 # kernels/common/problem.cuh
 PROBLEM = np.dtype(
     [(name, _MATRIX) for name in "abc"]
     + [("stamps", np.dtype("u8"))]
     + [(name, np.dtype("i4")) for name in ("m", "n", "k", "splits", "split_length", "tiles")]
+    + [("bands", _BANDS)],
+    align=True,
 )
 
 # kernels/common/stamps.cuh
@@ -32,3 +38,15 @@ STAMP = np.dtype(
 REPACKING = np.dtype(
     [(name, "i8") for name in ("source", "target", "rows", "row_length", "source_stride", "target_stride")]
 )
+
+
+def divisor(value: int) -> tuple[int, int, int]:
+    """The value, and the multiplier and the shift that divide by it."""
+    shift = 31 + (value - 1).bit_length()
+    return value, -(-(1 << shift) // value), shift
+
+
+def bands(rows: int, columns: int, height: int) -> tuple[object, ...]:
+    """For a C of that many rows and columns of tiles."""
+    last = (rows - 1) // height
+    return columns, last, *map(divisor, (rows * columns, min(height, rows) * columns, rows - last * height))

@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 from gemmscope.gpu import loader, tensor_maps
-from gemmscope.gpu.arguments import PROBLEM, REPACKING, STAMP, Matrix
+from gemmscope.gpu.arguments import PROBLEM, REPACKING, STAMP, Matrix, bands
 from gemmscope.model.gemm import MAX_DIMENSION, Gemm
 from gemmscope.model.plan import plan
 from gemmscope.model.registry import INPUT_BYTES, Capability
@@ -148,5 +148,6 @@ class OwnGemm:
         gemm, variant = self.gemm, self.plan.variant
         views = ((matrix.address, matrix.stride, matrix.rows * matrix.stride) for matrix in matrices)
         split = self.plan.splits, min(self.plan.split_length, MAX_DIMENSION)
-        problem = np.array([(*views, stamps, gemm.m, gemm.n, gemm.k, *split, self.plan.tiles)], PROBLEM)
+        order = self.plan.tiles, bands(*self.plan.tiles_of_c, variant.tiling.band)
+        problem = np.array([(*views, stamps, gemm.m, gemm.n, gemm.k, *split, *order)], PROBLEM)
         return _Launch(self.kernel, (self.plan.grid,), (variant.threads,), (*maps, problem), variant.shared_bytes)

@@ -33,11 +33,16 @@ class Plan:
         return _ceil_div(self.gemm.k, self.split_length)
 
     @property
-    def tiles(self) -> int:
-        """Over the whole batch and every split. A cluster's tiles count even where they lie outside C."""
+    def tiles_of_c(self) -> tuple[int, int]:
+        """Rows and columns of them. A cluster's tiles count even where they lie outside C."""
         gemm, tiling = self.gemm, self.variant.tiling
-        rows = _ceil_div(gemm.m, tiling.m * tiling.cluster) * tiling.cluster
-        return rows * _ceil_div(gemm.n, tiling.n) * gemm.batch * self.splits
+        return _ceil_div(gemm.m, tiling.m * tiling.cluster) * tiling.cluster, _ceil_div(gemm.n, tiling.n)
+
+    @property
+    def tiles(self) -> int:
+        """Over the whole batch and every split."""
+        rows, columns = self.tiles_of_c
+        return rows * columns * self.gemm.batch * self.splits
 
     @property
     def grid(self) -> int:

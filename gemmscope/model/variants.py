@@ -13,6 +13,7 @@ _SHARED_LIMITS = {(7, 0): 96, (7, 2): 96, (7, 5): 64, (8, 0): 163, (8, 7): 163, 
 _SMALLEST_RECENT_LIMIT = 99
 # What a slim tensor kernel leaves free, so that a slim SIMT kernel fits beside it.
 _SLIM_SIMT_BYTES = 38 * _KIB
+_BAND_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Tiling:
     rate: int
     """Rough FLOP per clock of one Hopper SM. It only weighs one tiling against another."""
     cluster: int = 1
+
+    @property
+    def band(self) -> int:
+        """Rows of tiles that are taken column by column; `locate_tile` in kernels/common/problem.cuh says why."""
+        return _BAND_ROWS // self.m
 
 
 # Largest first. A card with less shared memory gets fewer stages, or does without the tiling.
@@ -131,6 +137,7 @@ class Variant:
             "TILE_M": tiling.m,
             "TILE_N": tiling.n,
             "TILE_K": tiling.k,
+            "BAND": tiling.band,
             "THREADS": self.threads,
             "REGISTERS": tiling.registers,
             "SHARED_BYTES": self.shared_bytes,

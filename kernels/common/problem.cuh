@@ -4,7 +4,7 @@
 // along its stored rows, as it does for both in layout NT. Rows of A and B start on 16 bytes: repack.cu
 // sees to that. C may have any stride.
 //
-// gemmscope/model/variants.py defines the macros: ENTRY, ELEMENT, TILE_M, TILE_N, TILE_K, THREADS,
+// gemmscope/model/variants.py defines the macros: ENTRY, ELEMENT, TILE_M, TILE_N, TILE_K, BAND, THREADS,
 // REGISTERS, SHARED_BYTES, STAGES, WARPS_M, WARPS_N, CLUSTER, A_K_MAJOR, B_K_MAJOR, C_ALIGNED, SPLIT_K and STAMPS.
 #pragma once
 #include "common/stamps.cuh"
@@ -26,7 +26,21 @@ template <class T> struct Matrix {
     }
 };
 
-// Mirrored by gemmscope/gpu/arguments.py.
+// The card has no integer divider, and a small GEMM feels the wait for its first tile's place.
+// So the host works out a multiplication and a shift that divide any number below 2^31.
+struct Divisor {
+    u32 value, multiplier, shift;
+
+    __device__ u32 quotient(u32 x) const { return u64(x) * multiplier >> shift; }
+};
+
+// The tiles of one C, in bands of BAND rows of them. The last band may be lower.
+struct Bands {
+    u32 columns, last;
+    Divisor per_matrix, per_band, last_height;
+};
+
+// Mirrored, with its parts, by gemmscope/gpu/arguments.py.
 struct Problem {
     Matrix<const Element> a, b;
     Matrix<Output> c;
@@ -34,6 +48,7 @@ struct Problem {
     int m, n, k;
     int splits, split_length;  // split_length is a multiple of TILE_K
     u32 tiles;                 // over the whole batch and every split
+    Bands bands;
 };
 
 struct Tile {
@@ -47,15 +62,15 @@ struct Tile {
 // bands of rows, and back along the next band, where the last columns of B are still cached.
 // The blocks of a cluster take tiles that lie one below the other.
 __device__ inline Tile locate_tile(const Problem& p, u32 index) {
-    constexpr u32 BAND = 2048 / TILE_M;
-    const u32 rows = ceil_div(p.m, TILE_M * CLUSTER) * CLUSTER, columns = ceil_div(p.n, TILE_N);
-    const u32 output = index / (rows * columns), in_matrix = index % (rows * columns);
-    const u32 band = in_matrix / (BAND * columns), in_band = in_matrix % (BAND * columns);
-    const u32 height = min(BAND, rows - band * BAND), step = in_band / height;
+    const Bands& bands = p.bands;
+    const u32 output = bands.per_matrix.quotient(index), in_matrix = index - output * bands.per_matrix.value;
+    const u32 band = bands.per_band.quotient(in_matrix), in_band = in_matrix - band * bands.per_band.value;
+    const u32 height = band == bands.last ? bands.last_height.value : BAND;
+    const u32 step = band == bands.last ? bands.last_height.quotient(in_band) : in_band / BAND;
 
     Tile tile;
-    tile.row = (band * BAND + in_band % height) * TILE_M;
-    tile.column = (band % 2 ? columns - 1 - step : step) * TILE_N;
+    tile.row = (band * BAND + in_band - step * height) * TILE_M;
+    tile.column = (band % 2 ? bands.columns - 1 - step : step) * TILE_N;
     tile.output = output;
     tile.input = SPLIT_K ? output / p.splits : output;
     tile.k_start = SPLIT_K ? output % p.splits * p.split_length : 0;

@@ -11,8 +11,8 @@ struct Stamp {
 };
 
 // The start goes to memory at once: held until the end, it would cost the main loop four registers.
-__device__ inline void stamp_start(Stamp* stamps, u32 tile) {
-    if (STAMPS && threadIdx.x == 0) {
+__device__ inline void stamp_start(Stamp* stamps, u32 tile, u32 thread = 0) {
+    if (STAMPS && threadIdx.x == thread) {
         stamps[tile].start_ns = global_ns();
         stamps[tile].start_cycle = clock64();
         stamps[tile].block = blockIdx.x;
@@ -20,8 +20,8 @@ __device__ inline void stamp_start(Stamp* stamps, u32 tile) {
     }
 }
 
-__device__ inline void stamp_end(Stamp* stamps, u32 tile) {
-    if (STAMPS && threadIdx.x == 0) {
+__device__ inline void stamp_end(Stamp* stamps, u32 tile, u32 thread = 0) {
+    if (STAMPS && threadIdx.x == thread) {
         stamps[tile].end_ns = global_ns();
         stamps[tile].end_cycle = clock64();
     }

@@ -12,6 +12,23 @@ template <class Run> __device__ inline void store_whole(void* target, const Run&
     __stwb(static_cast<Bits*>(target), bits);
 }
 
+// RUN neighbouring values in C's type.
+template <int RUN, class T> __device__ inline Pack<Output, RUN> round_run(const T* values) {
+    Pack<Output, RUN> run;
+#pragma unroll
+    for (int i = 0; i < RUN; ++i) {
+        if constexpr (is_same<T, Output>) {
+            run[i] = values[i];
+        } else if constexpr (RUN == 1 || __CUDA_ARCH__ < 800) {
+            run[i] = ptx::round_to<Output>(values[i]);
+        } else if (i % 2 == 0) {
+            const u32 pair = ptx::round_pair<Output>(values[i], values[i + 1]);
+            memcpy(&run[i], &pair, sizeof pair);
+        }
+    }
+    return run;
+}
+
 // One tile's window on C. It stores runs of RUN neighbours in a row: in one instruction where
 // the strides and the edge allow, otherwise one by one.
 template <int RUN> struct TileWriter {
@@ -25,23 +42,14 @@ template <int RUN> struct TileWriter {
           columns(p.n - tile.column), aligned(p.c.stride % RUN == 0) {}
 
     // `column` is a multiple of RUN.
-    __device__ void store(int row, int column, const Sum* sums) const {
-        Pack<Output, RUN> run;
-        if constexpr (sizeof(Output) == 2 && RUN == 2) {
-            const u32 pair = ptx::round_pair<Output>(sums[0], sums[1]);
-            memcpy(&run, &pair, sizeof run);
-        } else {
-#pragma unroll
-            for (int i = 0; i < RUN; ++i) run[i] = ptx::round_to<Output>(sums[i]);
-        }
+    template <class T> __device__ void store(int row, int column, const T* values) const {
+        const auto run = round_run<RUN>(values);
         if (row >= rows) return;
         Output* target = corner + row * stride + column;
-        if (RUN > 1 && aligned && column + RUN <= columns) {
-            store_whole(target, run);
-        } else {
+        if constexpr (RUN > 1)
+            if (aligned && column + RUN <= columns) return store_whole(target, run);
 #pragma unroll
-            for (int i = 0; i < RUN; ++i)
-                if (column + i < columns) target[i] = run[i];
-        }
+        for (int i = 0; i < RUN; ++i)
+            if (column + i < columns) target[i] = run[i];
     }
 };

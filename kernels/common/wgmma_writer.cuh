@@ -62,8 +62,9 @@ public:
     __device__ DeferredWriter(const Problem& p, const ptx::TensorMap& map, Strip& strip)
         : p(p), map(map), strip(strip) {}
 
+    __device__ bool busy() const { return steps_done < STEPS; }
+
     __device__ void step() {
-        if (steps_done == STEPS) return;
         if (steps_done == 0) fill_strip(upper);
         if (steps_done == STEPS / 2) fill_strip(lower);
         if constexpr (C_ALIGNED) {
@@ -76,7 +77,7 @@ public:
     }
 
     __device__ void flush() {
-        while (steps_done < STEPS) step();
+        while (busy()) step();
     }
 
     // Takes over the sums of the tile's rows `down` to `down` + 15.
@@ -103,6 +104,7 @@ struct DirectWriter {
     const Problem& p;
 
     __device__ DirectWriter(const Problem& p, const ptx::TensorMap&, Strip&) : p(p) {}
+    __device__ bool busy() const { return false; }
     __device__ void step() {}
     __device__ void finish() {}
 

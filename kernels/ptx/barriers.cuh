@@ -46,6 +46,14 @@ __device__ inline void sync_cluster() {
     asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
+// One group of warps signals, without waiting, and another waits for that. THREADS_OF_BOTH counts the two.
+template <int THREADS_OF_BOTH> __device__ inline void signal_warps() {
+    asm volatile("bar.arrive 1, %0;" ::"n"(THREADS_OF_BOTH) : "memory");
+}
+template <int THREADS_OF_BOTH> __device__ inline void wait_for_signal() {
+    asm volatile("bar.sync 1, %0;" ::"n"(THREADS_OF_BOTH) : "memory");
+}
+
 // True in one lane of a whole warp. Unlike a test of the lane's number, it lets the compiler
 // keep what follows in uniform registers.
 __device__ inline bool elect_one() {

@@ -26,6 +26,11 @@ __device__ inline u64 describe_operand(const void* start, u32 box_bytes) {
     return place | GROUP_BYTES >> 4 << 32 | SWIZZLE_128 << 62;
 }
 
+// The same operand some steps further on. The address cannot overflow its field, so 32-bit arithmetic will do.
+__device__ inline u64 advance_operand(u64 operand, u32 steps, u32 step_bytes) {
+    return operand >> 32 << 32 | u32(operand) + steps * (step_bytes / 16);
+}
+
 // wgmma runs in the background. A batch opens with the fence and closes with the commit.
 __device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }

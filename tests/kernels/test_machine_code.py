@@ -53,7 +53,8 @@ def assert_fit_for_its_job(variant, capability, stamps=False):
         assert "UTMALDG" in mnemonics
         assert ("UTMASTG" in mnemonics) == variant.c_aligned
         # When the compiler cannot prove that wgmma may run ahead, it waits after every single one.
-        assert sum(each.opcode == "WARPGROUP.DEPBAR.LE" for each in code) <= 2
+        waits = sum(each.opcode == "WARPGROUP.DEPBAR.LE" for each in code)
+        assert 4 * waits <= sum(each.is_tensor for each in code)
     else:
         assert tensor == {"DMMA" if variant.dtype == "f64" else "HMMA"}
         assert ("LDGSTS" in mnemonics) == (capability >= (8, 0))
@@ -108,7 +109,10 @@ def test_repack_moves_whole_vectors():
     assert all(".128" in each.opcode for each in accesses)
 
 
-@pytest.mark.parametrize(("dtype", "pair_store"), [("f16", "STG.E.STRONG.SM"), ("f64", "STG.E.128.STRONG.SM")])
-def test_neighbouring_sums_leave_in_one_store(dtype, pair_store):
-    variant = variants("mma", dtype, "NT", HOPPER)[0]
-    assert pair_store in {each.opcode for each in instructions(build(variant.source, variant.defines(), HOPPER))}
+@pytest.mark.parametrize(
+    ("kernel", "dtype", "bits"), [("wmma", "f16", 64), ("mma", "f16", 128), ("mma", "tf32", 64), ("mma", "f64", 128)]
+)
+def test_neighbouring_sums_leave_in_one_store(kernel, dtype, bits):
+    variant = variants(kernel, dtype, "NT", HOPPER)[0]
+    code = instructions(build(variant.source, variant.defines(), HOPPER))
+    assert f"STG.E.{bits}.STRONG.SM" in {each.opcode for each in code}

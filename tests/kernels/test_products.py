@@ -138,9 +138,14 @@ def test_every_tiling(family):
     for layout, slim in itertools.product(layouts, (False, True)):
         for variant in variants(*family.split(":"), layout, capability(), slim):
             with mock.patch("gemmscope.model.plan.variants", return_value=[variant]):
-                for size in ("248x264x328", "247x261x71"):
+                for size in ("248x264x648", "247x261x71", "130x262x136"):
                     plans.append(planned(Gemm.parse(f"{family}:{size}:layout={layout}:sms=2:slim={slim}")))
     assert_all_right(plans)
+
+
+def test_several_bands_of_tiles(family):
+    """The last band is lower than the others."""
+    assert_right(Gemm.parse(f"{family}:4500x270x24:batch=2"))
 
 
 def test_long_k_is_split(family):
