@@ -12,7 +12,7 @@
 struct SimtWarp {
     // The lanes form a 4x8 grid, and each owns every 4th vector down and every 8th across.
     static constexpr int LANES_M = 4, LANES_N = 8, DOWN = WARP_M / LANES_M, ACROSS = WARP_N / LANES_N;
-    static constexpr int STEP_K = 1, COPY_STEPS = TILE_K / 2;
+    static constexpr int STEP_K = 1, COPY_STEPS = TILE_K - 1;
     using SliceA = Slice<TILE_M, false, VECTOR>;
     using SliceB = Slice<TILE_N, false, VECTOR>;
     using Vector = Pack<Element, VECTOR>;

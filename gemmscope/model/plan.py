@@ -135,11 +135,16 @@ def _options(gemm: Gemm, variant: Variant, sms: int) -> Iterator[Plan]:
 
 def _estimated_clocks(option: Plan) -> float:
     gemm, tiling = option.gemm, option.variant.tiling
-    multiplying = 2 * tiling.m * tiling.n / tiling.rate
     loaded = min(gemm.m, tiling.m) + min(gemm.n, tiling.n) / tiling.cluster
     loading = loaded * INPUT_BYTES[gemm.dtype] / _LOADED_BYTES_PER_SM_CLOCK
-    tile = max(multiplying, loading) * option.split_length + _TILE_CLOCKS
-    clocks = _ceil_div(option.tiles, option.sms) * tile
+
+    def tile_clocks(rate: int) -> float:
+        return max(2 * tiling.m * tiling.n / rate, loading) * option.split_length + _TILE_CLOCKS
+
+    per_sm = _ceil_div(option.tiles, option.sms)
+    # On the busiest SM, the last tile may run alone. With one block for each SM, all do.
+    lone = per_sm if option.grid <= option.sms else int(per_sm % option.variant.blocks_per_sm == 1)
+    clocks = (per_sm - lone) * tile_clocks(tiling.rate) + lone * tile_clocks(tiling.lone_rate or tiling.rate)
     if option.variant.split_k:
         clocks += _SUM_SPLITS_CLOCKS + option.partial_bytes / (option.sms * _PARTIAL_BYTES_PER_SM_CLOCK)
     return clocks

@@ -33,6 +33,8 @@ class Tiling:
     rate: int
     """Rough FLOP per clock of one Hopper SM. It only weighs one tiling against another."""
     cluster: int = 1
+    lone_rate: int | None = None
+    """The rate of a block that has no other on its SM, where that is much lower."""
 
     @property
     def band(self) -> int:
@@ -42,15 +44,20 @@ class Tiling:
 
 # Largest first. A card with less shared memory gets fewer stages, or does without the tiling.
 _TILINGS: dict[tuple[Kernel, int], tuple[Tiling, ...]] = {
-    ("simt", 4): (Tiling(128, 128, 16, 2, 2, 4, 255, 208), Tiling(64, 64, 16, 2, 2, 3, 128, 150)),
-    ("simt", 8): (Tiling(128, 128, 16, 4, 2, 3, 255, 105), Tiling(64, 64, 8, 2, 2, 4, 168, 85)),
+    ("simt", 4): (
+        # Alone, the first has one warp to a scheduler, which waits for the instructions of so long a loop.
+        Tiling(128, 128, 16, 2, 2, 3, 255, 208, lone_rate=120),
+        Tiling(128, 64, 16, 4, 1, 3, 168, 190),
+        Tiling(64, 64, 16, 2, 2, 3, 128, 168, lone_rate=150),
+    ),
+    ("simt", 8): (Tiling(128, 128, 16, 4, 2, 3, 255, 105), Tiling(64, 64, 8, 2, 2, 4, 168, 88)),
     ("wmma", 2): (
         Tiling(128, 256, 64, 2, 4, 3, 255, 1900),
         Tiling(128, 128, 32, 2, 2, 4, 255, 1400),
         Tiling(64, 64, 32, 2, 2, 4, 128, 900),
     ),
     ("mma", 2): (
-        Tiling(128, 256, 64, 2, 4, 4, 255, 2200),
+        Tiling(128, 256, 64, 2, 4, 3, 255, 2200),
         Tiling(128, 128, 64, 2, 2, 3, 255, 2000),
         Tiling(64, 64, 64, 2, 2, 4, 168, 1200),
     ),
@@ -59,7 +66,7 @@ _TILINGS: dict[tuple[Kernel, int], tuple[Tiling, ...]] = {
         Tiling(128, 128, 32, 2, 2, 3, 255, 950),
         Tiling(64, 64, 32, 2, 2, 4, 168, 600),
     ),
-    ("mma", 8): (Tiling(128, 128, 16, 2, 4, 4, 255, 240), Tiling(64, 64, 16, 2, 2, 3, 168, 190)),
+    ("mma", 8): (Tiling(128, 128, 16, 2, 4, 4, 255, 240), Tiling(64, 64, 16, 2, 2, 3, 168, 215)),
     ("wgmma", 2): (
         Tiling(128, 256, 64, 8, 1, 4, 168, 4000, cluster=2),
         Tiling(128, 192, 64, 8, 1, 5, 168, 3900),
@@ -72,13 +79,13 @@ _TILINGS: dict[tuple[Kernel, int], tuple[Tiling, ...]] = {
 # A scheduler has 512 registers per lane for its warps. Of those, slim wgmma takes 320 and slim simt f32
 # 168; each of the others takes 256.
 _SLIM_TILINGS: dict[tuple[Kernel, int], Tiling] = {
-    ("simt", 4): Tiling(128, 64, 8, 4, 1, 4, 168, 170),
+    ("simt", 4): Tiling(128, 64, 16, 4, 1, 3, 168, 190),
     ("simt", 8): Tiling(128, 64, 8, 4, 1, 3, 255, 100),
     ("wmma", 2): Tiling(128, 128, 32, 2, 2, 4, 255, 1400),
     ("mma", 2): Tiling(128, 128, 64, 2, 2, 4, 255, 1800),
     ("mma", 4): Tiling(128, 128, 32, 2, 2, 4, 255, 900),
     ("mma", 8): Tiling(128, 64, 16, 2, 2, 4, 255, 200),
-    ("wgmma", 2): Tiling(64, 256, 64, 4, 1, 4, 160, 3400, cluster=2),
+    ("wgmma", 2): Tiling(64, 256, 64, 4, 1, 4, 160, 3400),
 }
 
 
