@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from gemmscope import store
+from gemmscope.figures import urgent
 from gemmscope.model.overlap import Lane, launch_order
 
 
@@ -63,6 +64,13 @@ def test_urgent_gives_each_policy_its_wait_and_cost(fake_gpu, cli):
     assert set(table.arrivals) == {100} and set(chosen.fill_us) == {1.5} and table.large.nunique() == 5
     high = table[(table.arrival == "any moment") & (table.large == "simt:f32:4096")].iloc[1]
     assert (high.wait_p50_us, high.wait_p99_us) == pytest.approx((250, 495), abs=12)
+
+
+def test_urgent_charts_what_reserved_sms_cost_at_every_size(fake_gpu, cli, tmp_path):
+    assert "None" not in cli("urgent", "cublas:f32:4096", "-o", tmp_path / "run.json")[1]
+    notes = urgent.charts(store.load(tmp_path / "run.json"))["wait-against-size"].layout.annotations
+    texts = [note.text.replace("<br>", " ") for note in notes]
+    assert texts.count("+25.0%") == 5 and any("large GEMM takes up to 25% longer" in text for text in texts)
 
 
 def test_urgent_goes_on_without_a_split_that_is_refused(fake_gpu, cli):

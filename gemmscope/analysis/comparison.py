@@ -42,6 +42,11 @@ class Comparison(NamedTuple):
     def failed_in_b(self) -> int:
         return sum(not failure.refused for failure in self.b.failures)
 
+    @property
+    def passes(self) -> bool:
+        """B is nowhere worse, and measured all that it was asked."""
+        return self.b.complete and not self.failed_in_b and not self.having("worse")
+
     def having(self, outcome: str) -> list[Difference]:
         """The largest change first."""
         found = [each for each in self.differences if each.outcome == outcome]
@@ -72,6 +77,8 @@ def _conditions(run: Run) -> dict[str, str]:
         "compute capability": "{}.{}".format(*card.capability),
         "SMs": str(card.sm_count),
         "maximum clock": f"{card.max_clock_mhz:,} MHz",
+        "median clock read": _median_read([each.clock_mhz for each in run.readings], "MHz"),
+        "power limit": _median_read([each.power_limit_w for each in run.readings], "W"),
         "memory": f"{card.memory_bytes / 2**30:,.0f} GiB",
         "memory bandwidth": f"{card.memory_gb_per_s:,.0f} GB/s",
         "L2 cache": f"{card.l2_bytes / 2**20:,.0f} MiB",
@@ -82,3 +89,8 @@ def _conditions(run: Run) -> dict[str, str]:
         "command": run.command,
         "warnings": ". ".join(warnings(run)) or "none",
     }
+
+
+def _median_read(values: Sequence[float | None], unit: str) -> str:
+    read = [value for value in values if value is not None]
+    return f"{stats.median(read):,.0f} {unit}" if read else "not read"

@@ -94,6 +94,16 @@ def verdict(run: UrgentRun) -> str:
     return f"{head}; with {policy_name(run, dearest.policy)} the large GEMM takes {slower}."
 
 
+def dearest_size(run: UrgentRun, found: Sequence[Waits]) -> str:
+    """Where a policy costs the large GEMM most. Empty if it costs nothing that can be measured."""
+    slower = [each for each in found if each.slowdown.measurable and each.slowdown.value > 1]
+    if not slower:
+        return ""
+    dearest = max(slower, key=lambda each: each.slowdown.value)
+    longer = f"{dearest.slowdown.value - 1:.0%} longer, at {dearest.large.size_label}"
+    return f"With {policy_name(run, dearest.policy)} the large GEMM takes up to {longer}."
+
+
 def launch_verdict(run: UrgentRun) -> str:
     """How soon after its launch the large GEMM has the card."""
     equal = waits(run, "launch")[0]

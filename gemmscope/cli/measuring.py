@@ -48,6 +48,11 @@ def require_writable(output: Path | None) -> None:
         raise Refusal(f"the folder {folder} cannot be written")
 
 
+def warn_if_named_csv(output: Path, holds: str) -> None:
+    if output.suffix.lower() == ".csv":
+        print(f"Warning: {output} holds {holds}, whatever its name. For a table, give --csv.", file=sys.stderr)
+
+
 def execute(spec: Spec, *, gpu: int, csv: bool, output: Path | None, strict: bool = False) -> Run:
     """Measure, save and print. With `strict`, one refused point is bad input even if others gave results."""
     require_writable(output)
@@ -59,6 +64,7 @@ def execute(spec: Spec, *, gpu: int, csv: bool, output: Path | None, strict: boo
         kept.keep_and_tell(run)
         if output:
             store.save(run, output)
+            warn_if_named_csv(output, "JSON")
     if not run.complete:
         raise typer.Exit(130)
     if any(not failure.refused for failure in run.failures):

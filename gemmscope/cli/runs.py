@@ -8,7 +8,9 @@ import typer
 
 from gemmscope import catalog, comparing, kept, store
 from gemmscope.analysis.comparison import DRIFT
+from gemmscope.analysis.conditions import provenance
 from gemmscope.analysis.wording import printable
+from gemmscope.cli.measuring import warn_if_named_csv
 from gemmscope.exports import perfetto, spreadsheet
 from gemmscope.exports import report as reports
 from gemmscope.figures import comparison as figures
@@ -43,6 +45,8 @@ def report(
         text, problems = reports.of_run(opened)
     if output:
         output.write_text(text, encoding="utf-8")
+        if not csv:
+            warn_if_named_csv(output, "JSON" if trace else "HTML")
     else:
         sys.stdout.buffer.write(text.encode())
     if problems:
@@ -60,7 +64,7 @@ def compare(
         Path | None, typer.Option("--output", "-o", dir_okay=False, help="Also write an HTML report here.")
     ] = None,
 ) -> None:
-    """Compare two runs. Exits 1 if B is worse than A anywhere, by more than the noise, or has failures."""
+    """Compare two runs. Exits 1 if B is worse than A anywhere, by more than the noise, or fell short."""
     _spare(output, a, b)
     comparison = comparing.compare(_open(a), _open(b), noise / 100)
     with consistent("show the comparison"):
@@ -69,14 +73,20 @@ def compare(
         differing = [f"  {name}: {first} → {second}" for name, first, second in conditions.itertuples(index=False)]
         summary = [
             figures.verdict(comparison),
+            f"A: {_described(comparison.a)}\nB: {_described(comparison.b)}",
             table.to_string(index=False, max_colwidth=60, float_format="{:.5g}".format),
             "\n".join(["What differs in the conditions:", *differing]) if differing else "The conditions are the same.",
         ]
     sys.stdout.write(spreadsheet.to_csv(table) if csv else printable("\n\n".join(summary) + "\n"))
     if output:
         output.write_text(page, encoding="utf-8")
-    if comparison.having("worse") or comparison.failed_in_b:
+        warn_if_named_csv(output, "HTML")
+    if not comparison.passes:
         raise typer.Exit(1)
+
+
+def _described(run: Run) -> str:
+    return " · ".join(filter(None, [run.name, provenance(run)]))
 
 
 def _open(name: str) -> Run:

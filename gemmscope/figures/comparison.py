@@ -33,9 +33,9 @@ def verdict(comparison: Comparison) -> str:
         sentences = [f"{subject} shows no measurable difference at {total}."]
     for kind, found in (("loss", worse), ("gain", better)):
         for first in found[:1]:
-            sentences.append(
-                f"The largest {kind} is {_percent(first)} in {first.unit}, for {shortened(first.label, 90)}."
-            )
+            sentences.append(f"The largest {kind} is {_move(first)} in {first.unit}, for {shortened(first.label, 90)}.")
+    if not comparison.b.complete:
+        sentences.insert(0, "B is unfinished.")
     if comparison.failed_in_b:
         sentences.insert(0, f"{counted(comparison.failed_in_b, 'measurement')} of B failed.")
     unmatched = {"A": comparison.only_in_a, "B": comparison.only_in_b}
@@ -193,6 +193,13 @@ def _colours(names: Sequence[str]) -> list[str]:
 def _hover(each: Difference) -> str:
     values = f"A {figures(stats.median(each.a))}, B {figures(stats.median(each.b))} {each.unit}"
     return lines(shortened(each.label, 280), values, f"{_percent(each)}: {each.outcome}")
+
+
+def _move(each: Difference) -> str:
+    """In words, since a gain may be a fall."""
+    if not math.isfinite(each.change):
+        return "a change from zero"
+    return f"a {'rise' if each.change > 0 else 'fall'} of {abs(each.change):.1%} ± {each.noise:.1%}"
 
 
 def _percent(each: Difference) -> str:

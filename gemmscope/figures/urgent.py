@@ -21,6 +21,7 @@ from gemmscope.model.urgent import Policy, UrgentRun
 _COLOURS: dict[Policy, str] = {"equal": ORANGE, "high": BLUE, "reserved": GREEN}
 _SYMBOLS: dict[Policy, str] = {"equal": "circle", "high": "x", "reserved": "triangle-up"}
 _SIZES_NOTE = "M, N and K are scaled alike, and arrivals are spread through the GEMM. Each size may run another kernel"
+_COST_NOTE = "The percentages are the change in the large GEMM's time with reserved SMs"
 _FLOOR_NOTE = f"Waits under {RESOLUTION_US} µs cannot be told from none, and are drawn at {RESOLUTION_US} µs"
 
 
@@ -44,11 +45,13 @@ def table(run: UrgentRun) -> pd.DataFrame:
         }
         for purpose in ("chosen", "spread")
         for each in urgent.waits(run, purpose)
-    )
+    ).astype({"fill_us": float})
 
 
 def metrics(run: UrgentRun) -> list[Metric]:
-    return [
+    alone_us = [time for batch in run.results if batch.purpose == "chosen" for time in batch.large_alone_us]
+    large = Metric(urgent.large_name(run), "alone", "µs a GEMM", alone_us, higher_is_better=False)
+    waits = [
         Metric(
             f"{urgent.small_name(run)} at {run.spec.at}% of {urgent.large_name(run)}",
             policy_name(run, each.policy),
@@ -58,6 +61,7 @@ def metrics(run: UrgentRun) -> list[Metric]:
         )
         for each in urgent.waits(run, "chosen")
     ]
+    return [*waits, large]
 
 
 def charts(run: UrgentRun) -> dict[str, go.Figure]:
@@ -127,6 +131,12 @@ def _against_size(run: UrgentRun, found: Sequence[Waits]) -> go.Figure:
                 hovertext=about,
                 hoverinfo="text",
             )
+    reserved = [each for each in found if each.policy == "reserved"]
+    for each in reserved:
+        # Below the shortest wait that is drawn, where no line runs.
+        place = {"x": math.log10(edge(each.large)), "y": 0, "yanchor": "bottom"}
+        cost = each.cost if each.slowdown.measurable else "±0%"
+        figure.add_annotation(text=cost, showarrow=False, font={"color": GREEN, "size": 12}, **place)
     sizes = {each.large.size_label: edge(each.large) for each in found}
     figure.update_xaxes(title="Size of the large GEMM", type="log", tickvals=list(sizes.values()), ticktext=list(sizes))
     figure.update_xaxes(tickfont_size=13 if max(map(len, sizes)) < 9 else 9, tickangle=0)
@@ -137,7 +147,8 @@ def _against_size(run: UrgentRun, found: Sequence[Waits]) -> go.Figure:
         f"At {largest[0].large.size_label}, p99 of the wait is {urgent.by_policy(run, largest, tail=True)}; "
         f"at {smallest[0].large.size_label} the worst of them is {wait_words(max(each.p99 for each in smallest))}."
     )
-    return finish(figure, run, title, [*_details(run, largest), _SIZES_NOTE, _FLOOR_NOTE], height=280)
+    notes = [*_details(run, largest), _SIZES_NOTE, *[_COST_NOTE] * bool(reserved), _FLOOR_NOTE]
+    return finish(figure, run, f"{title} {urgent.dearest_size(run, reserved)}".strip(), notes, height=280)
 
 
 def _filling(run: UrgentRun, found: Sequence[Waits]) -> go.Figure:

@@ -28,6 +28,7 @@ def reading() -> Reading:
         return Reading(contended=_contended())
     clock_mhz = _ask(pynvml.nvmlDeviceGetClockInfo, handle, pynvml.NVML_CLOCK_SM)
     milliwatts = _ask(pynvml.nvmlDeviceGetPowerUsage, handle)
+    limit_milliwatts = _ask(pynvml.nvmlDeviceGetEnforcedPowerLimit, handle)
     reasons = _ask(pynvml.nvmlDeviceGetCurrentClocksEventReasons, handle) or 0
     processes = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
     # Counted and not matched by id, because in a container NVML gives the host's ids, or an empty list.
@@ -35,6 +36,7 @@ def reading() -> Reading:
     return Reading(
         clock_mhz=clock_mhz,
         power_w=None if milliwatts is None else milliwatts / 1000,
+        power_limit_w=None if limit_milliwatts is None else limit_milliwatts / 1000,
         throttles=tuple(cause for bits, cause in _THROTTLES.items() if reasons & bits),
         other_processes=others,
         contended=others != 0 and _contended(),

@@ -43,6 +43,7 @@ class Reading(Frozen):
 
     clock_mhz: int | None = None
     power_w: float | None = None
+    power_limit_w: float | None = None
     throttles: tuple[str, ...] = ()
     other_processes: int | None = None
     contended: bool = False

@@ -29,11 +29,12 @@ def test_a_denied_reading_costs_only_that_reading(monkeypatch):
     monkeypatch.setattr(telemetry, "_contended", lambda: False)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetClockInfo", lambda *_: 1755)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetCurrentClocksEventReasons", lambda _: 0x25)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetEnforcedPowerLimit", lambda _: 700_000)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetPowerUsage", deny)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", deny)
     reading = telemetry.reading()
     assert (reading.clock_mhz, reading.power_w, reading.other_processes) == (1755, None, None)
-    assert reading.throttles == ("its power limit", "heat")
+    assert (reading.power_limit_w, reading.throttles) == (700, ("its power limit", "heat"))
 
 
 @pytest.mark.gpu

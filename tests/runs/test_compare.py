@@ -31,7 +31,8 @@ def test_each_difference_is_inside_or_outside_the_noise():
     ]
     verdict = figures.verdict(comparison)
     assert "worse at 1, better at 1 and inside the noise at 1 of 3 points" in verdict
-    assert "loss is -10.0% ± 2.0% in TFLOP/s, for cuBLAS f16" in verdict and "Only B has 1 further point" in verdict
+    assert "loss is a fall of 10.0% ± 2.0% in TFLOP/s, for cuBLAS f16" in verdict
+    assert "gain is a rise of 20.0%" in verdict and "Only B has 1 further point" in verdict
 
 
 def test_scattered_samples_widen_the_noise():
@@ -55,7 +56,7 @@ def test_the_exit_status_says_whether_b_is_worse(compare, rates, flags, status):
 def test_what_differs_in_the_conditions_is_named(compare, tmp_path):
     newer = made_up.conditions(driver="9\x1b[2J", environment={"NVIDIA_TF32_OVERRIDE": "0"})
     _, out, _ = compare(sweep(), sweep(conditions=newer), "-o", tmp_path / "report.html")
-    assert "driver: 1.2.3 → 9[2J" in out and "NVIDIA_TF32_OVERRIDE: not set → 0" in out and "SMs" not in out
+    assert "driver: 1.2.3 → 9[2J" in out and "NVIDIA_TF32_OVERRIDE: not set → 0" in out and "SMs:" not in out
     assert "NVIDIA_TF32_OVERRIDE" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "The conditions are the same." in compare(sweep(), sweep())[1]
 
@@ -102,6 +103,33 @@ def test_a_box_whose_measurements_fail_does_not_pass(compare):
     failing = sweep((100,)).model_copy(update={"failures": (Failure(subject="x", message="wrong result"),)})
     status, out, _ = compare(sweep((100, 200)), failing)
     assert status == 1 and out.startswith("1 measurement of B failed.")
+
+
+def test_a_box_that_was_not_measured_to_the_end_does_not_pass(compare):
+    status, out, _ = compare(sweep(), sweep((100,), complete=False))
+    assert status == 1 and out.startswith("B is unfinished.")
+
+
+def test_a_lower_clock_and_power_limit_are_named_with_both_runs(compare):
+    before = sweep(name="last week", readings=(Reading(clock_mhz=1980, power_limit_w=700),))
+    _, out, _ = compare(before, sweep(minute=5, readings=(Reading(clock_mhz=1410, power_limit_w=400), Reading())))
+    assert "median clock read: 1,980 MHz → 1,410 MHz" in out and "power limit: 700 W → 400 W" in out
+    assert re.search(r"A: last week · Test card.*2026-01-02 00:00 UTC\nB: Test card.*00:05 UTC", out)
+
+
+def test_a_slower_large_gemm_is_worse_even_if_the_waits_are_the_same():
+    before = store.loads(RELEASED["released-0.1.0/urgent-f16-gemm.json"])
+    slower = tuple(
+        batch.model_copy(update={"large_alone_us": tuple(1.2 * time for time in batch.large_alone_us)})
+        for batch in before.results
+    )
+    (worse,) = comparing.compare(before, before.model_copy(update={"results": slower})).having("worse")
+    assert worse.change == pytest.approx(0.2) and worse.x == "alone"
+
+
+def test_a_report_that_is_named_like_a_table_says_what_it_holds(compare, tmp_path):
+    assert "holds HTML" in compare(sweep(), sweep(), "-o", tmp_path / "changes.csv")[2]
+    assert compare(sweep(), sweep(), "-o", tmp_path / "changes.html")[2] == ""
 
 
 def test_half_the_repeats_in_the_same_time_is_worse():
