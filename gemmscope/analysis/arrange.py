@@ -4,7 +4,7 @@ import shlex
 from typing import NamedTuple
 
 from gemmscope.analysis import stats
-from gemmscope.analysis.overlap import WORTHWHILE
+from gemmscope.analysis.overlap import gains
 from gemmscope.analysis.wording import series_name
 from gemmscope.model.arrange import ArrangeRun, Heat, Pair, Trial
 from gemmscope.model.overlap import launch_order
@@ -61,7 +61,7 @@ def final(run: ArrangeRun) -> Ranked | None:
 def winner(run: ArrangeRun) -> Ranked | None:
     """None until the final has been measured."""
     fresh = final(run)
-    if fresh is None or (fresh.speedup.measurable and fresh.speedup.value > 1):
+    if fresh is None or gains(fresh.speedup):
         return fresh
     return _ranked(run.results[-1], run.results[-1].fastest, together=False)
 
@@ -74,10 +74,10 @@ def verdict(run: ArrangeRun) -> str:
     own = "" if first.asked.lanes == first.fastest.lanes else f", {best.over_asked} against your kernels back to back"
     if not best.together:
         rival = f"the best way to run them together ({fresh.way}) gave {fresh.speedup} of that"
-        return f"Run them back to back, as {best.kernels}{own}: {rival}."
+        small = ", too little to be worth having" * (fresh.speedup.measurable and fresh.speedup.value > 1)
+        return f"Run them back to back, as {best.kernels}{own}: {rival}{small}."
     gain = f"{best.speedup} against {'the fastest kernels ' * bool(own)}back to back{own}"
-    small = "" if round(best.speedup.value, 2) >= WORTHWHILE else " So small a gain is hardly worth having."
-    return f"Run {best.kernels} with {best.way}: measured afresh, {gain}.{small}"
+    return f"Run {best.kernels} with {best.way}: measured afresh, {gain}."
 
 
 def _ranked(heat: Heat, trial: Trial, *, together: bool = True) -> Ranked:

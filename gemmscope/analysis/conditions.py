@@ -21,7 +21,8 @@ def warnings(run: Run) -> list[str]:
     throttled = [reading.throttles for reading in run.readings if reading.throttles]
     if throttled:
         causes = listed(sorted({cause for causes in throttled for cause in causes}))
-        found.append(f"The card was throttled by {causes} at {len(throttled)} of {counted(len(run.readings), 'point')}")
+        readings = counted(len(run.readings), "reading")
+        found.append(f"The card was throttled by {causes} in {len(throttled)} of {readings}")
     others = max((reading.other_processes or 0 for reading in run.readings), default=0)
     if any(reading.contended for reading in run.readings):
         found.append("Another process was busy on the card, so times may be too long")

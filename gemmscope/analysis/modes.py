@@ -1,10 +1,15 @@
 """What each cuBLAS toggle changed."""
 
+from collections.abc import Sequence
+
 from gemmscope.analysis.sweep import rate, rate_ratio
 from gemmscope.analysis.wording import figures, listed, rate_unit
 from gemmscope.model.gemm import Gemm
 from gemmscope.model.kernel import Timing
 from gemmscope.model.modes import ModesRun
+
+# Another order of summing alone moves the error by a few percent.
+_SAME_ERROR = 1.05
 
 
 def asked(gemm: Gemm) -> str:
@@ -45,6 +50,18 @@ def effect(timing: Timing, default: Timing | None) -> str:
     return f"{speed} the default's speed" if speed.measurable else "no measurable difference in speed"
 
 
+def most_accurate(timings: Sequence[Timing]) -> list[Timing]:
+    """Those that none of the others clearly beats, in their order."""
+    least = min(timing.error for timing in timings)
+    return [timing for timing in timings if timing.error <= _SAME_ERROR * least]
+
+
+def fastest(timings: Sequence[Timing]) -> Timing:
+    """The first that none beats by more than the noise. The plainest toggles come first."""
+    best = max(timings, key=rate)
+    return next(timing for timing in timings if not rate_ratio(best, timing).measurable)
+
+
 def verdict(run: ModesRun) -> str:
     gemm, default, tried = run.spec.gemm, default_of(run), toggles(run)
     if default is None:
@@ -67,7 +84,7 @@ def verdict(run: ModesRun) -> str:
         sentences.append(f"{only}{toggled} kept it off them, at {up_to}{best}{beside}.")
     elif moved:
         # The most accurate way in; among equals, the first, which is the plainest toggle.
-        choice = min(moved, key=lambda timing: float(f"{timing.error:.1e}"))
+        choice = most_accurate(moved)[0]
         error = f" with {figures(choice.error / default.error)}× the error" if default.error else ""
         sentences.append(f"With {asked(choice.gemm)} it uses them: {figures(rate(choice))}{error}.")
     elif opposite and unknown:

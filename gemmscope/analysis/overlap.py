@@ -43,7 +43,7 @@ def has_faster_kernels(result: OverlapResult) -> bool:
 
 
 def pays(result: OverlapResult) -> bool:
-    return all(_gains(ratio) for ratio in (speedup(result), speedup_over_fastest(result)))
+    return all(gains(ratio) for ratio in (speedup(result), speedup_over_fastest(result)))
 
 
 def verdict(result: OverlapResult) -> str:
@@ -52,7 +52,7 @@ def verdict(result: OverlapResult) -> str:
     head = f"Overlapped for {share}" if result.source == "cupti" else f"Queued or running together for {share}"
     if pays(result):
         worth = "worth having"
-    elif _gains(same):
+    elif gains(same):
         worth = f"not worth having, as it is {fastest} against the fastest kernels back to back"
     elif not same.measurable:
         worth = "no measurable difference, so not worth having"
@@ -68,7 +68,7 @@ def curve_verdict(results: Sequence[OverlapResult]) -> str:
     best = max(range(len(results)), key=lambda index: speedup(results[index]).value)
     peak = f"the best against the same kernels back to back is {speedup(results[best])}, at {labels[best]}"
     if not paying:
-        if _gains(speedup(results[best])):
+        if gains(speedup(results[best])):
             peak += f", but that is {speedup_over_fastest(results[best])} against the fastest kernels"
         return f"Overlap pays at no size from {labels[0]} to {labels[-1]}; {peak}."
     if len(paying) == len(results):
@@ -78,5 +78,5 @@ def curve_verdict(results: Sequence[OverlapResult]) -> str:
     return f"Overlap pays only at {listed(labels[index] for index in paying)}; {peak}."
 
 
-def _gains(ratio: stats.Ratio) -> bool:
+def gains(ratio: stats.Ratio) -> bool:
     return ratio.measurable and ratio.value >= WORTHWHILE

@@ -3,9 +3,9 @@
 import pandas as pd
 import plotly.graph_objects as go
 
-from gemmscope.analysis.modes import asked, changed_nothing, default_of, effect, verdict
+from gemmscope.analysis.modes import asked, changed_nothing, default_of, effect, fastest, most_accurate, verdict
 from gemmscope.analysis.names import short_name
-from gemmscope.analysis.sweep import rate, rates
+from gemmscope.analysis.sweep import rate, rate_ratio, rates
 from gemmscope.analysis.wording import figures, listed, rate_unit, shape_of
 from gemmscope.figures import timings
 from gemmscope.figures.exported import Metric
@@ -40,6 +40,8 @@ def charts(run: ModesRun) -> dict[str, go.Figure]:
         timings.method_line(run.spec.method, run.results),
     ]
     measured = {each.gemm for each in run.results}
+    if any(gemm.mode == "no-tensor" for gemm in measured):
+        details.append("no-tensor is not a math mode, but cuBLASLt with CUBLASLT_MATMUL_PREF_IMPL_MASK")
     if missing := [asked(gemm) for gemm in run.spec.variants() if gemm not in measured]:
         details.append(f"No result for {listed(missing)}")
     return {"modes": _throughput(run, details), "speed-against-error": _speed_against_error(run, details)}
@@ -103,9 +105,8 @@ def _trade(distinct: list[Timing], run: ModesRun) -> str:
         name = asked(each.gemm).replace("default", "the default")
         return f"{name}, {figures(rate(each))} {rate_unit([each.gemm])} at error {each.error:.1e}"
 
-    fastest = max(distinct, key=rate)
-    exact = min(distinct, key=lambda each: (float(f"{each.error:.1e}"), -rate(each)))
+    quickest, exact = fastest(distinct), fastest(most_accurate(distinct))
     subject = f"{run.spec.gemm.dtype} {run.spec.gemm.size_label}"
-    if fastest is exact:
-        return f"For {subject} the fastest is also the most accurate: {point(fastest)}."
-    return f"For {subject} the fastest is {point(fastest)}; the most accurate is {point(exact)}."
+    if not rate_ratio(quickest, exact).measurable:
+        return f"For {subject} nothing is clearly faster or more accurate than {point(exact)}."
+    return f"For {subject} the fastest is {point(quickest)}; nothing is clearly more accurate than {point(exact)}."

@@ -159,7 +159,7 @@ def _throughput(run: OverlapRun) -> go.Figure:
         f"{name} keeps {stats.median(shared) / stats.median(own):.0%}"
         for name, own, shared in zip(LANE_NAMES, alone, together, strict=False)
     )
-    title = f"Together, {kept} of its own throughput: {overlap.speedup(result)} against back to back."
+    title = f"Together they give {overlap.speedup(result)} against back to back. Up to its own end, {kept} of its rate."
     note = "Together: a lane's work over the time from the common start to its end, waiting included"
     return finish(figure, run, title, [*details(result), note], height=64 * count, left=175)
 

@@ -45,6 +45,12 @@ def test_a_gain_that_does_not_come_again_means_back_to_back(fresh_us):
     )
 
 
+def test_a_gain_too_small_to_have_is_not_advised():
+    finished = run(trial(PLAIN, 210), trial(SPLIT, 150), trial(SPLIT, 195))
+    assert not arrange.winner(finished).together
+    assert arrange.verdict(finished).endswith("gave 1.03× ± 0.01 of that, too little to be worth having.")
+
+
 def test_within_the_noise_the_simpler_way_goes_to_the_final():
     assert arrange.finalist(run(trial(PLAIN, 150), trial(SPLIT, 145, spread=0.03))) == PLAIN
 

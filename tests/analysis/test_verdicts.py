@@ -1,5 +1,6 @@
 from gemmscope.analysis import modes, sweep
 from gemmscope.analysis.conditions import warnings
+from gemmscope.figures import modes as modes_figures
 from gemmscope.model.conditions import Reading
 from gemmscope.model.gemm import Gemm
 from gemmscope.model.modes import ModesSpec
@@ -36,6 +37,19 @@ def test_tf32_is_weighed_against_its_error():
     assert "With mode=tf32 it uses them: 400 with 300× the error." in modes.verdict(measured)
 
 
+def test_errors_and_speeds_that_hardly_differ_name_no_winner():
+    def title(*results):
+        chart = modes_figures.charts(modes_run("f32", *results))["speed-against-error"]
+        return next(note.text for note in chart.layout.annotations if note.name == "title").replace("<br>", " ")
+
+    default = timing("cublas:f32:64", 50, error=1.1501e-6)
+    twin = timing("cublas:f32:64:mode=pedantic", 50.1, error=1.1497e-6, name="other")
+    fast = timing("cublas:f32:64:mode=tf32", 400, error=3e-4, name="fast")
+    assert "nothing is clearly faster or more accurate than the default" in title(default, twin)
+    assert "more accurate than the default" in title(default, twin, fast)
+    assert "the fastest is mode=tf32" in title(default, twin, fast)
+
+
 def test_an_unknown_kernel_is_not_counted_for_either_side():
     measured = modes_run(
         "f64", timing("cublas:f64:64", 60), timing("cublas:f64:64:mode=no-tensor", 9, tensor="unknown")
@@ -67,7 +81,7 @@ def test_warnings_name_what_may_have_changed_the_result():
     )
     assert [text.split(",")[0] for text in warnings(troubled)] == [
         "NVIDIA_TF32_OVERRIDE=0 is set and changes what cuBLAS runs",
-        "The card was throttled by heat at 1 of 2 points",
+        "The card was throttled by heat in 1 of 2 readings",
         "Another process was busy on the card",
         "Unfinished: only the points measured so far are shown",
     ]
