@@ -74,7 +74,7 @@ def _choose(can_measure: bool) -> _Chosen | None:
         identity = st.text_area(
             "A table, or lines of a log", "", 180, _LONGEST_PASTE, "shapes-text", placeholder=_EXAMPLE
         )
-        name, content = _LIST_FILE, identity.encode(errors="replace")
+        name, content = "the pasted text", identity.encode(errors="replace")
     meaning = "The table holds cuBLAS's own arguments, as DeepBench's does. Logs always do."
     column_major = st.toggle("The table is column-major", key="column_major", help=meaning, **IN_URL)
     dtypes = get_args(Dtype)

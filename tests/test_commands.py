@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from gemmscope import kept, store
+from gemmscope import __version__, kept, store
 from tests.fakes.group import REFUSED, WRONG
 
 pytestmark = pytest.mark.usefixtures("fake_gpu")
@@ -105,3 +105,8 @@ def test_only_bursts_of_one_size_share_a_point(cli, tmp_path, flags, points):
     cli("gemm", "cublas:f16:64", "mma:f16:64", "wmma:f16:64", *flags, "-o", tmp_path / "run.json")
     run = store.load(tmp_path / "run.json")
     assert (len(run.results), len(run.readings)) == (3, points)
+
+
+def test_the_usual_flags_for_help_and_the_version(cli):
+    assert cli("--version") == (0, f"gemmscope {__version__}\n", "")
+    assert cli("sweep", "-h") == cli("sweep", "--help")

@@ -6,12 +6,17 @@ import sys
 import typer
 from pydantic import ValidationError
 
-from gemmscope import paths
+from gemmscope import __version__, paths
 from gemmscope.analysis.wording import printable
 from gemmscope.cli import bench, doctor, overlap, pipes, runs, shapes, shuffle, throughput, trace, urgent
 from gemmscope.model.base import MeasurementError, Refusal, explain
 
-_app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+_app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 _app.command()(doctor.doctor)
 _app.command()(throughput.gemm)
 _app.command()(throughput.sweep)
@@ -30,9 +35,14 @@ _app.command()(runs.compare)
 
 @_app.callback(invoke_without_command=True)
 def _dashboard(
-    context: typer.Context, port: int = typer.Option(8501, min=1, max=65535, help="The dashboard's port.")
+    context: typer.Context,
+    port: int = typer.Option(8501, min=1, max=65535, help="The dashboard's port."),
+    version: bool = typer.Option(False, "--version", help="Print the version."),
 ) -> None:
     """See how tensor-core and CUDA-core GEMMs really run. With no command, opens the dashboard."""
+    if version:
+        print(f"gemmscope {__version__}")
+        raise typer.Exit
     if context.invoked_subcommand is None:
         script = str(paths.APP_DIR / "app.py")
         os.execv(sys.executable, [sys.executable, "-m", "streamlit", "run", script, "--server.port", str(port)])

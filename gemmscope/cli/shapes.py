@@ -70,5 +70,10 @@ def _content(file: str) -> bytes:
     # One byte more than the limit tells that a pipe holds too much.
     if file == "-":
         return sys.stdin.buffer.read(shapefiles.MOST_BYTES + 1)
+    if not Path(file).exists():
+        raise Refusal(
+            f"there is no file {file}. A model is given as `--preset gpt2`, and one shape as a table: "
+            "`printf 'm,n,k\\n8192,50257,768' | gemmscope shapes -`"
+        )
     with Path(file).open("rb") as opened:
         return opened.read(shapefiles.MOST_BYTES + 1)

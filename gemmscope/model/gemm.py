@@ -42,6 +42,7 @@ COMPUTE_TYPES: dict[Dtype, tuple[Compute, ...]] = {
 }
 
 _POSITIONAL = ("kernel", "dtype", "m", "n", "k")
+_DTYPE_SPELLINGS = {"fp64": "f64", "fp32": "f32", "fp16": "f16", "int8": "i8"}
 
 
 class Gemm(Frozen):
@@ -97,7 +98,8 @@ class Gemm(Frozen):
         try:
             if len(parts) < 3:
                 raise Refusal("write it as KERNEL:DTYPE:SIZE, for example cublas:f16:4096")
-            fields: dict[str, Any] = dict(zip(_POSITIONAL, (*parts[:2], *parse_size(parts[2])), strict=True))
+            dtype = _DTYPE_SPELLINGS.get(parts[1], parts[1])
+            fields: dict[str, Any] = dict(zip(_POSITIONAL, (parts[0], dtype, *parse_size(parts[2])), strict=True))
             keys = [name for name in cls.model_fields if name not in _POSITIONAL]
             for option in parts[3:]:
                 key, _, value = (piece.strip() for piece in option.partition("="))

@@ -36,6 +36,11 @@ _HEADINGS = {
     "compute": ("compute", "computetype"),
 }
 _FIELDS = {heading: field for field, headings in _HEADINGS.items() for heading in headings}
+# As profilers head them. A plainer heading for the same field goes first.
+_SECOND_CHOICES = {
+    **dict.fromkeys(("ofcalls", "numberofcalls", "instances"), "count"),
+    **dict.fromkeys(("dtypes", "inputdtype"), "dtype"),
+}
 _NUMBERS = ("m", "n", "k", "batch", "lda", "ldb", "ldc")
 _TOTAL = re.compile(r"((grand |sub-? ?)?totals?|sum|average|mean):?|.* total", re.IGNORECASE)
 _SETTINGS = {"mode": get_args(Mode), "compute": get_args(Compute)}
@@ -57,7 +62,10 @@ def read(content: bytes, source: FileSource) -> Understood:
     try:
         return _read(_lines(text), source)
     except UnicodeDecodeError:
-        raise Refusal("it is not UTF-8 text: save a spreadsheet as CSV UTF-8, and unpack an archive") from None
+        raise Refusal(
+            "it is not UTF-8 text: save a spreadsheet as CSV UTF-8, convert a log that PowerShell wrote as UTF-16, "
+            "and unpack an archive"
+        ) from None
 
 
 def _lines(text: io.TextIOWrapper) -> Iterator[str]:
@@ -135,7 +143,8 @@ def _find_header(lines: Sequence[str]) -> tuple[int, str, _Header]:
 
 def _header(row: Sequence[str]) -> _Header | None:
     # What stands in brackets explains a heading, as in "M (tokens)".
-    fields = [_FIELDS.get(re.sub(r"[(\[].*|[^a-z0-9]", "", cell[:100].lower()), "") for cell in row]
+    headings = [re.sub(r"[(\[].*|[^a-z0-9]", "", cell[:100].lower()) for cell in row]
+    fields = [_FIELDS.get(heading, "") for heading in headings]
     if not {"m", "n", "k"} <= set(fields):
         return None
     columns: dict[str, int] = {}
@@ -145,6 +154,9 @@ def _header(row: Sequence[str]) -> _Header | None:
             raise Refusal(f"its columns {both} both give {field}: remove or rename one")
         if field:
             columns.setdefault(field, index)
+    for index, heading in enumerate(headings):
+        if heading in _SECOND_CHOICES:
+            columns.setdefault(_SECOND_CHOICES[heading], index)
     ignored = [cell.strip() for index, cell in enumerate(row) if cell.strip() and index not in columns.values()]
     return _Header(columns, len(row), ignored)
 

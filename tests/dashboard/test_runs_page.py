@@ -86,6 +86,7 @@ def test_pasted_shapes_are_shown_and_then_measured(fake_gpu):
     assert jobs(app)[0].spec.source == FileSource(file="shapes.csv")
     app.text_area[0].set_value("no table").run()
     assert "columns named M, N and K" in words(app.error) and not verdict(app)
+    assert "cannot read the pasted text" in words(app.error)
 
 
 def test_shapes_are_read_without_a_gpu(no_gpu):

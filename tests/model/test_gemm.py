@@ -111,3 +111,8 @@ def test_the_default_tensor_kernel_is_the_fastest_that_the_card_runs(capability,
 
 def test_an_unavailable_kernel_has_a_reason():
     assert why_unavailable("wgmma", "f16", (8, 6)) == "wgmma needs compute capability 9.0 exactly; this card has 8.6"
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("FP64", "f64"), ("fp32", "f32"), ("fp16", "f16"), ("int8", "i8")])
+def test_a_precision_may_be_spelled_as_in_data_sheets(typed, meant):
+    assert Gemm.parse(f"cublas:{typed}:64") == Gemm.parse(f"cublas:{meant}:64")

@@ -18,6 +18,18 @@ def test_list_needs_no_gpu_and_keeps_remarks_off_standard_output(cli, tmp_path):
     assert "1 distinct shape in 2 calls" in err and "Skipped line 4: m is 'x'" in err
 
 
+@pytest.mark.parametrize(
+    ("table", "row"),
+    [
+        ("M,N,K,Input dtype,# of Calls\n1,2,3,bf16,7", "1,2,3,bf16,NT,1,7,"),
+        ("Instances,M,N,K,count\n9,1,2,3,7", "1,2,3,f16,NT,1,7,"),
+    ],
+)
+def test_a_profilers_headings_count_where_no_plainer_one_does(cli, tmp_path, table, row):
+    (tmp_path / "t.csv").write_text(table)
+    assert cli("shapes", tmp_path / "t.csv", "--list")[1].splitlines()[1].startswith(row)
+
+
 def test_standard_input(cli, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"m n k\n1 2 3")))
     assert "\n1,2,3,f16,NT,1,1," in cli("shapes", "-", "--list")[1]
@@ -28,7 +40,8 @@ def test_standard_input(cli, monkeypatch):
     [
         ("", "either a file"),
         ("a.csv --preset gpt2", "either a file"),
-        ("missing.csv", "missing.csv"),
+        ("missing.csv", "no file missing.csv"),
+        ("gpt2", "--preset gpt2"),
         ("--preset gpt9", "the presets are gpt2"),
         ("--preset gpt2 --tokens 0", "tokens"),
         ("--preset gpt2 --dtype int4", "int4"),
