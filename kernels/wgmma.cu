@@ -140,8 +140,8 @@ __device__ inline void consume(const Problem& p, Shared& shared, const ptx::Tens
         reader.multiply<true>(sums);
 #pragma unroll 1
         for (; slices_left > 0 && writer.busy(); --slices_left) {
-            writer.step();
             reader.multiply(sums);
+            writer.step();
         }
 #pragma unroll 1
         for (; slices_left > LEAD; --slices_left) reader.multiply(sums);
