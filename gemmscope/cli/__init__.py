@@ -1,5 +1,6 @@
 """The command line. Results go to standard output, progress and warnings to standard error."""
 
+import io
 import os
 import sys
 
@@ -40,6 +41,9 @@ def _dashboard(
     version: bool = typer.Option(False, "--version", help="Print the version."),
 ) -> None:
     """See how tensor-core and CUDA-core GEMMs really run. With no command, opens the dashboard."""
+    # Results hold µ, × and users' names. A traced script keeps the stream as Python set it up.
+    if isinstance(sys.stdout, io.TextIOWrapper) and context.invoked_subcommand != "trace":
+        sys.stdout.reconfigure(encoding="utf-8")
     if version:
         print(f"gemmscope {__version__}")
         raise typer.Exit

@@ -30,6 +30,13 @@ def test_a_profilers_headings_count_where_no_plainer_one_does(cli, tmp_path, tab
     assert cli("shapes", tmp_path / "t.csv", "--list")[1].splitlines()[1].startswith(row)
 
 
+def test_output_is_utf_8_in_any_locale(cli, monkeypatch, tmp_path):
+    (tmp_path / "t.csv").write_text("name,m,n,k\nZoë,1,2,3", encoding="utf-8")
+    monkeypatch.setattr("sys.stdout", stdout := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert cli("shapes", tmp_path / "t.csv", "--list")[0] == 0
+    assert "Zoë".encode() in stdout.buffer.getvalue()
+
+
 def test_standard_input(cli, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"m n k\n1 2 3")))
     assert "\n1,2,3,f16,NT,1,1," in cli("shapes", "-", "--list")[1]
