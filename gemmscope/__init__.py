@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gemmscope.tracing import Recording
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def trace() -> "Recording":
