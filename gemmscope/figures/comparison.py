@@ -34,6 +34,13 @@ def verdict(comparison: Comparison) -> str:
     for kind, found in (("loss", worse), ("gain", better)):
         for first in found[:1]:
             sentences.append(f"The largest {kind} is {_move(first)} in {first.unit}, for {shortened(first.label, 90)}.")
+    builds = [run.conditions.versions.get("gemmscope") for run in (comparison.a, comparison.b)]
+    if (worse or better) and all(builds) and builds[0] != builds[1]:
+        first_build, second_build = (shortened(str(build), 20) for build in builds)
+        sentences.append(
+            f"A is from gemmscope {first_build} and B from {second_build}: "
+            "a change in gemmscope's own kernels may come from the code, not the card."
+        )
     if not comparison.b.complete:
         sentences.insert(0, "B is unfinished.")
     if comparison.failed_in_b:
