@@ -74,7 +74,7 @@ def verdict(run: ArrangeRun) -> str:
     own = "" if first.asked.lanes == first.fastest.lanes else f", {best.over_asked} against your kernels back to back"
     if not best.together:
         rival = f"the best way to run them together ({fresh.way}) gave {fresh.speedup} of that"
-        small = ", too little to be worth having" * (fresh.speedup.measurable and fresh.speedup.value > 1)
+        small = ", too little to be worth having" * fresh.speedup.measurably_above_one
         return f"Run them back to back, as {best.kernels}{own}: {rival}{small}."
     gain = f"{best.speedup} against {'the fastest kernels ' * bool(own)}back to back{own}"
     return f"Run {best.kernels} with {best.way}: measured afresh, {gain}."

@@ -37,7 +37,7 @@ def matches(run: BenchRun) -> list[Match]:
 def standing(found: list[Match]) -> str:
     if not found:
         return "No case has a time for both our kernel and cuBLAS."
-    ahead = sum(match.speed.measurable and match.speed.value > 1 for match in found)
+    ahead = sum(match.speed.measurably_above_one for match in found)
     level = sum(not match.speed.measurable for match in found)
     best = max(found, key=lambda match: match.speed.value)
     return (

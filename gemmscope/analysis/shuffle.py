@@ -95,7 +95,7 @@ def _against_shfl(mma: Routed, shfl: Routed) -> str:
 
 def mix_verdict(run: ShuffleRun) -> str:
     best = max(best_mixes(run), key=lambda each: byte_rate(each.timed))
-    pays = best.gain.value > 1 and best.gain.measurable
+    pays = best.gain.measurably_above_one
     return (
         f"For {run.spec}, mixing {'pays' if pays else 'does not pay'}: the best mix, {best.mma_warps} of {WARPS} warps "
         f"on {ROUTE_NAMES[best.route]}, moves {figures(byte_rate(best.timed))} bytes per clock per SM, "

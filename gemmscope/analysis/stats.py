@@ -21,6 +21,10 @@ class Ratio(NamedTuple):
         """Whether it differs from 1 by more than its noise."""
         return abs(self.value - 1) > self.noise
 
+    @property
+    def measurably_above_one(self) -> bool:
+        return self.measurable and self.value > 1
+
     def __str__(self) -> str:
         # Two decimals would make some measurable differences look as if they lay inside their noise.
         blurred = self.measurable and round(100 * abs(self.value - 1)) <= self._noise_in(100)

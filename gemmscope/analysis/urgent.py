@@ -87,8 +87,8 @@ def verdict(run: UrgentRun) -> str:
     when = f"{duration(abs(moment_us))} {'into' if moment_us > 0 else 'before'}" if run.spec.at else "with"
     large = f"{large_name(run)} ({duration(chosen[0].alone_us)})"
     head = f"Sent {when} {large}, {small_name(run)} waits {by_policy(run, chosen)} (medians)"
-    dearest = max(chosen, key=lambda each: each.slowdown.value if each.slowdown.measurable else 0)
-    if not dearest.slowdown.measurable or dearest.slowdown.value < 1:
+    dearest = _dearest(chosen)
+    if dearest is None:
         return f"{head}; none of these slows the large GEMM measurably."
     slower = f"{dearest.slowdown.value - 1:.1%} longer"
     return f"{head}; with {policy_name(run, dearest.policy)} the large GEMM takes {slower}."
@@ -96,10 +96,9 @@ def verdict(run: UrgentRun) -> str:
 
 def dearest_size(run: UrgentRun, found: Sequence[Waits]) -> str:
     """Where a policy costs the large GEMM most. Empty if it costs nothing that can be measured."""
-    slower = [each for each in found if each.slowdown.measurable and each.slowdown.value > 1]
-    if not slower:
+    dearest = _dearest(found)
+    if dearest is None:
         return ""
-    dearest = max(slower, key=lambda each: each.slowdown.value)
     longer = f"{dearest.slowdown.value - 1:.0%} longer, at {dearest.large.size_label}"
     return f"With {policy_name(run, dearest.policy)} the large GEMM takes up to {longer}."
 
@@ -118,6 +117,12 @@ def launch_verdict(run: UrgentRun) -> str:
     if (fill := fill_us(run)) is not None:
         return f"{large_name(run)} has its first wave on the card {duration(fill)} after its first tile; {seen}."
     return f"{large_name(run)} was not stamped, so only the arrivals show how fast it fills the card: {seen}."
+
+
+def _dearest(found: Sequence[Waits]) -> Waits | None:
+    """The one that slows the large GEMM most, if any does so measurably."""
+    slower = (each for each in found if each.slowdown.measurably_above_one)
+    return max(slower, key=lambda each: each.slowdown.value, default=None)
 
 
 def _pooled(batches: Sequence[Batch], policy: Policy) -> Waits | None:
