@@ -48,9 +48,9 @@ def require_writable(output: Path | None) -> None:
         raise Refusal(f"the folder {folder} cannot be written")
 
 
-def warn_if_named_csv(output: Path, holds: str) -> None:
+def warn_if_named_csv(output: Path, holds: str, remedy: str = "give --csv") -> None:
     if output.suffix.lower() == ".csv":
-        print(f"Warning: {output} holds {holds}, whatever its name. For a table, give --csv.", file=sys.stderr)
+        print(f"Warning: {output} holds {holds}, whatever its name. For a table, {remedy}.", file=sys.stderr)
 
 
 def execute(spec: Spec, *, gpu: int, csv: bool, output: Path | None, strict: bool = False) -> Run:

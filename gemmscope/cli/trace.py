@@ -10,7 +10,7 @@ from typing import Annotated, TextIO
 
 import typer
 
-from gemmscope.cli.measuring import Output, require_writable
+from gemmscope.cli.measuring import Output, require_writable, warn_if_named_csv
 from gemmscope.model.base import MeasurementError, Refusal
 from gemmscope.model.trace import TraceSpec
 from gemmscope.tracing import Recording
@@ -28,6 +28,8 @@ def trace(
     require_writable(output)
     if output and output.resolve() == script.resolve():
         raise Refusal(f"writing to {output} would replace the script itself")
+    if output:
+        warn_if_named_csv(output, "JSON", remedy="run `gemmscope report` on it with --csv")
     # The script may change the folder and the streams.
     output, stdout, stderr, process = output and output.resolve(), sys.stdout, sys.stderr, os.getpid()
     words = [os.fsencode(word).decode(errors="replace") for word in (script, *(arguments or ()))]

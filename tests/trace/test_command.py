@@ -11,11 +11,11 @@ from tests.conftest import has_gpu
 from tests.fakes import tracer
 
 
-def traced(folder, body, *arguments):
+def traced(folder, body, *arguments, output="run.json"):
     """In a process of its own, since the command takes over the one that it runs in."""
     (folder / "beside.py").write_text("from tests.fakes.tracer import launch")
     (folder / "script.py").write_text(f"import os, sys, threading\nfrom beside import launch\n{body}")
-    words = ["trace", "-o", folder / "run.json", folder / "script.py", *arguments]
+    words = ["trace", "-o", folder / output, folder / "script.py", *arguments]
     return subprocess.run(
         [sys.executable, "-m", "tests.fakes.tracer", *words], cwd=APP_DIR, capture_output=True, text=True
     )
@@ -49,6 +49,13 @@ def test_an_exception_shows_only_the_scripts_frames_and_keeps_the_trace(tmp_path
 def test_a_script_without_kernels_is_told_so(tmp_path):
     done = traced(tmp_path, "sys.exit(3)")
     assert done.returncode == 3 and "No kernel was recorded" in done.stderr
+
+
+def test_a_run_named_csv_is_said_to_be_json_and_the_remedy_gives_a_table(cli, tmp_path):
+    done = traced(tmp_path, "launch()", output="kernels.csv")
+    assert done.returncode == 0 and "holds JSON" in done.stderr and "`gemmscope report`" in done.stderr
+    status, table, _ = cli("report", tmp_path / "kernels.csv", "--csv")
+    assert status == 0 and "launches" in table.splitlines()[0].split(",")
 
 
 def test_bad_input_runs_nothing(cli, tmp_path):
