@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The commands that made data/runs/. Run it from the repository's root on an idle GPU to record them afresh.
-# sweep-square-h200.json is the same sweep on that card, by gemmscope 0.1.0.
+# sweep-square-h200.json is the same sweep on that card.
 set -e
 
 gemmscope overlap wgmma:f16:4096 simt:f32:4096 --match --curve --stamps -o data/runs/overlap-f16-f32.json
