@@ -1,4 +1,4 @@
-"""Does gemmscope's yes or no agree with Nsight Compute's tensor-pipe counter, launch by launch?
+"""Does gemmscope's yes or no agree with Nsight Compute's tensor-pipe counters, launch by launch?
 
     python -m tests.nsight.compare [SCRIPT...]
 
@@ -19,9 +19,9 @@ from gemmscope.analysis.names import short_name
 
 COUNTER = "sm__pipe_tensor_cycles_active.sum"
 # The pipe also runs HFMA2.MMA, an FP16 multiply-add with which compilers even clear registers. It multiplies no matrix.
-SCALAR, SCALAR_CYCLES = "sm__inst_executed_pipe_tensor_op_hmma_type_hfma2.sum", 2
-# In a copy kernel whose every instruction on that pipe was HFMA2.MMA, the counter still read 0.2% more than that.
-SCALAR_SLACK = 0.01
+# Its cycles cannot be subtracted, since they are not always two for each, so instructions are counted instead.
+SCALAR = "sm__inst_executed_pipe_tensor_op_hmma_type_hfma2.sum"
+INSTRUCTIONS = [f"sm__inst_executed_pipe_tensor_op_{kind}.sum" for kind in ("hmma", "imma", "dmma", "gmma")]
 MARK = "gemmscope_spin"
 SCRIPTS = ("tests/nsight/modes.py", "tests/nsight/ours.py", "tests/nsight/probes.py", "examples/cholesky.py")
 
@@ -54,9 +54,10 @@ def by_nsight(command, folder):
     if not shutil.which("ncu"):
         raise NoCounters("ncu is not on PATH")
     log = folder / "ncu.csv"
+    metrics = ",".join([COUNTER, SCALAR, *INSTRUCTIONS])
     options = ["--clock-control", "none", "--cache-control", "none", "--csv", "--print-units", "base"]
     subprocess.run(
-        ["ncu", *options, "--metrics", f"{COUNTER},{SCALAR}", "--log-file", log, sys.executable, *command],
+        ["ncu", *options, "--metrics", metrics, "--log-file", log, sys.executable, *command],
         stdout=subprocess.DEVNULL,
     )
     before, header, rows = log.read_text().partition('"ID"')
@@ -72,14 +73,14 @@ def report(ours, theirs):
     One GEMM may launch a tensor kernel that finds nothing to do, which only a counter can tell.
     """
     assert list(ours["grid"]) == list(theirs["Grid Size"]), "the two runs launched different kernels"
-    matrix = theirs[COUNTER] - SCALAR_CYCLES * theirs[SCALAR]
-    counted = matrix.abs() > SCALAR_SLACK * SCALAR_CYCLES * theirs[SCALAR]
+    matrix = theirs[INSTRUCTIONS].sum(axis="columns") - theirs[SCALAR]
+    counted = (theirs[COUNTER] > 0) & (matrix != 0)
     rows = ours.assign(pipe=theirs[COUNTER], matrix=matrix, counted=counted, said=ours["answer"] == "yes")
     rows["agrees"] = (rows["said"] == rows["counted"]) & (rows["answer"] != "unknown")
     kernels = rows.groupby(["kernel", "answer", "evidence"]).agg(
         launches=("pipe", "size"),
         pipe_cycles=("pipe", "sum"),
-        matrix_cycles=("matrix", "sum"),
+        matrix_instructions=("matrix", "sum"),
         agrees=("agrees", "all"),
     )
     print(kernels.reset_index().to_string(index=False))
