@@ -69,7 +69,7 @@ def digest(records: Any, ending: str) -> Any:
     kernels = np.zeros(len(records), KERNEL)
     for index, record in enumerate(records):
         when = record.start_ns, record.end_ns, record.device, record.stream
-        kernels[index] = record.registers, *when, record.grid, record.block, (record.shared_bytes, 0), 0, index, 0
+        kernels[index] = record.registers, *when, record.grid, record.block, (record.shared_bytes, 0), 0, index, 0, 0
     symbols = {index: record.symbol for index, record in enumerate(records)}
     gaps = {name: getattr(records, name) for name in ("dropped", "taken_over", "faulted")}
     return trace_of([Recorded(kernels, symbols, ended=True, **gaps)], tracer.describe, [], ending)

@@ -88,7 +88,10 @@ class KernelActivity(ctypes.Structure):
         ("correlation", ctypes.c_uint32),
         ("grid_id", ctypes.c_int64),
         ("name", ctypes.c_void_p),
-        ("queueing_and_carve_out", ctypes.c_uint64 * 4),
+        ("reserved", ctypes.c_void_p),
+        ("queued", ctypes.c_uint64),
+        ("submitted", ctypes.c_uint64),
+        ("launch_type_and_carve_out", ctypes.c_uint64),
         ("graph_node", ctypes.c_uint64),
     )
 

@@ -88,7 +88,7 @@ def _kernels(process: Recorded) -> pd.DataFrame:
     graphed = kernels["graph_node"] != 0
     launch = np.column_stack([kernels["grid"], kernels["block"], kernels["shared"].sum(axis=1)])
     return pd.DataFrame(
-        {field: kernels[field] for field in ("start", "end", "device", "stream", "registers")}
+        {field: kernels[field] for field in ("queued", "start", "end", "device", "stream", "registers")}
         | dict(zip(_LAUNCH, launch.T, strict=True))
         | {"symbol": pd.Series(symbols[name], dtype=object), "graphed": graphed}
         | {"site": np.where(graphed, sites[node], kernels["correlation"])}
@@ -147,9 +147,10 @@ def _gemms(
 
 
 def _sites(process: Recorded, rows: pd.DataFrame, functions: Sequence[Function]) -> list[gemm_calls.Site]:
-    launches = process.launches
-    moments = zip(launches["start"].tolist(), launches["thread"].tolist(), strict=True)
-    when = dict(zip(launches["correlation"].tolist(), moments, strict=True))
+    threads = dict(zip(process.launches["correlation"].tolist(), process.launches["thread"].tolist(), strict=True))
+    launched = rows[~rows["graphed"] & (rows["queued"] > 0)]
+    moments = zip(launched["site"].tolist(), launched["queued"].tolist(), strict=True)
+    when = {site: (queued, threads.get(site, process.first_thread)) for site, queued in moments}
     when |= {-place: moment for place, moment in enumerate(process.nodes.values(), 1)}
     distinct = rows.drop_duplicates("site")
     return [

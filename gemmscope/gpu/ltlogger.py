@@ -29,7 +29,7 @@ class Logger:
                 library = self._attached[name] = ctypes.CDLL(name, os.RTLD_NOLOAD)
                 library.cublasLtLoggerSetCallback(self._callback)
                 if not _user_logs():
-                    library.cublasLtLoggerOpenFile(os.devnull.encode())
+                    library.cublasLtLoggerSetFile(_unwritable_file())
                     library.cublasLtLoggerSetMask(_TRACE_MASK)
         return bool(self._attached)
 
@@ -45,6 +45,13 @@ def drop_our_log_variables() -> None:
     if os.environ.pop(OUR_LOG_VARIABLE, None):
         for name in LOG_VARIABLES:
             os.environ.pop(name, None)
+
+
+def _unwritable_file() -> ctypes.c_void_p:
+    """cuBLASLt also writes each line to a file. Where that fails at once, it saves the program a system call."""
+    fopen = ctypes.CDLL(None).fopen
+    fopen.restype = ctypes.c_void_p
+    return ctypes.c_void_p(fopen(os.devnull.encode(), b"re"))
 
 
 def _user_logs() -> bool:

@@ -10,6 +10,7 @@ from cupy.cuda import runtime
 
 from gemmscope.gpu import loader
 from gemmscope.gpu.arrays import Description, Library, library_of
+from gemmscope.gpu.launch import LaunchGraph
 from gemmscope.gpu.product import Addresses, Product
 from gemmscope.model.base import Refusal
 from gemmscope.model.cost import estimated_us
@@ -26,6 +27,8 @@ _MOST_WORKSPACES = 8
 # Scratch memory up to this size stays with its stream. Larger goes back to the array library after each call.
 _WORKSPACE_BYTES = 40 * 2**20
 _COUNTER_BYTES = 2**18
+# Three launches take the host about this long. A graph saves it time, and costs the GPU some.
+_LAUNCH_BOUND_US = 20
 
 
 class _ThreadState(threading.local):
@@ -52,7 +55,7 @@ def matmul(a: Array, b: Array, out: Array | None = None, kernel: str | None = No
             return matmul(a, b, out, kernel)
     call = _state.call(library, kernel, about_a, about_b, about_c, at_a % 16, at_b % 16, at_c % 16)
     if out is None:
-        out, at_c = library.empty(a, call.shape)
+        out, at_c = library.empty(call.shape, call.strides, about_a[2])
     elif call.overlaps(at_a, at_b, at_c):
         raise Refusal("out lies within the memory of a or b, which are still read while it is written")
     if call.plan:
@@ -75,6 +78,7 @@ class _Call:
         if kernel not in (None, *OWN_KERNELS):
             raise Refusal(f"kernel={kernel!r} is not one of {', '.join(OWN_KERNELS)}")
         self.shape = product_shape(tuple(a[0]), tuple(b[0]))
+        self.strides = Strided.contiguous("out", self.shape).strides
         if c and tuple(c[0]) != self.shape:
             raise Refusal(f"out has the shape {tuple(c[0])}, and the product {self.shape}")
 
@@ -90,6 +94,8 @@ class _Call:
         ]
         self.plan: Plan | None = None
         self._product: Product | None = None
+        self._graph: LaunchGraph | None = None
+        self._graph_stream = 0
         self._bytes = [0, 0, 0]
         if 0 in (*a[0], *b[0]):
             return
@@ -110,7 +116,7 @@ class _Call:
 
     def enqueue(self, a: int, b: int, c: int) -> None:
         stream = self._library.stream(self._device)
-        scratch = counters = 0
+        scratch, counters, capturing = 0, 0, False
         if self._scratch_bytes:
             # The legacy default stream cannot be captured, so it need not be asked.
             capturing = stream != 0 and runtime.streamIsCapturing(stream)
@@ -126,8 +132,13 @@ class _Call:
         if self._product is None:
             assert self.plan
             self._product = Product(self.plan, Addresses(a, b, c, scratch, counters))
+            if self.plan.launches > 2 and not capturing and estimated_us(self.plan) < _LAUNCH_BOUND_US:
+                self._graph, self._graph_stream = self._product.as_graph(), stream
         self._product.move((a, b, c, scratch, counters))
-        self._product.enqueue(stream)
+        if self._graph and stream == self._graph_stream and not capturing:
+            self._graph.enqueue(stream)
+        else:
+            self._product.enqueue(stream)
 
 
 def _common_dtype(arrays: list[Description]) -> Dtype:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gemmscope.gpu import loader, tensor_maps
 from gemmscope.gpu.arguments import PROBLEM, REPACKING, SPLITTING, SUMMING, Matrix, bands, divisor
-from gemmscope.gpu.launch import Launch
+from gemmscope.gpu.launch import Launch, LaunchGraph
 from gemmscope.model.gemm import MAX_DIMENSION
 from gemmscope.model.registry import INPUT_BYTES, Capability
 from gemmscope.model.schedule import Plan
@@ -19,6 +19,7 @@ from gemmscope.model.variants import Variant
 
 _HELPER_THREADS = 256
 _REPACK_ROWS_PER_THREAD = 4
+_ROWS_PER_WARP = 16
 _SPLIT_THREADS = 512
 _SPLIT_VALUES_PER_THREAD = 32
 _SPLIT_LINES_ACROSS = 16
@@ -68,6 +69,8 @@ class Product:
         self._launches: list[Launch] = []
 
         a, b, c = (_Operand(_Place(buffer), *shape) for buffer, shape in zip((_A, _B, _C), gemm.storage, strict=True))
+        if plan.variant.transposed:
+            a, b = b, a
         inputs = self._add_splitting(a, b) if plan.fallback else self._add_repacking(a, b)
         output = c._replace(place=self._scratch["partial"], stride=gemm.n) if plan.variant.split_k else c
         self.kernel = self._add_product(plan, (*inputs, output), timestamps=bool(addresses.stamps))
@@ -78,15 +81,18 @@ class Product:
 
     def move(self, addresses: tuple[int, ...]) -> None:
         """Later launches use these buffers, in the order of `Addresses`. Each must be aligned as the old one was."""
-        for users, old, new in zip(self._users, self._addresses, addresses, strict=False):
-            if old != new:
-                for point_at, offset in users:
+        for buffer, new in enumerate(addresses):
+            if new != self._addresses[buffer]:
+                for point_at, offset in self._users[buffer]:
                     point_at(new + offset)
         self._addresses = addresses
 
     def enqueue(self, stream: int) -> None:
         for launch in self._launches:
             launch.enqueue(stream)
+
+    def as_graph(self) -> LaunchGraph:
+        return LaunchGraph(self._launches)
 
     def _link(self, field: np.ndarray, place: _Place) -> None:
         """Keep a field of an argument pointing at that place."""
@@ -188,7 +194,9 @@ class Product:
             maps.append(self._tensor_map(operand, rows, swizzled))
             edge_rows = operand.rows % rows if k_major else 0
             maps.append(self._tensor_map(operand, edge_rows, swizzled) if edge_rows else maps[-1])
-        if variant.c_aligned:
+        if variant.transposed:
+            maps.append(self._tensor_map(c, tiling.n // 2, _ROWS_PER_WARP))
+        elif variant.c_aligned:
             maps.append(self._tensor_map(c, 8, tiling.n if tiling.n % swizzled else swizzled))
         elif variant.kernel == "wgmma":
             maps.append(tensor_maps.UNUSED)
@@ -206,7 +214,7 @@ def _load(variant: Variant, timestamps: bool, ptx_for: Capability | None) -> cup
 
 def _problem(plan: Plan, operands: tuple[_Operand, ...]) -> np.ndarray:
     """All but its pointers."""
-    gemm, tiling = plan.gemm, plan.variant.tiling
+    gemm, tiling = plan.oriented, plan.variant.tiling
     matrices = ((0, operand.stride, operand.rows * operand.stride) for operand in operands)
     sizes = gemm.m, gemm.n, plan.depth, plan.splits, min(plan.split_length, MAX_DIMENSION), plan.tiles
     rows, columns = plan.tiles_of_c

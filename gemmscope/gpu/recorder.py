@@ -4,12 +4,10 @@ Whatever it does delays the program, so records are written raw, and records.py 
 A traced program imports this before its own code, so it imports only the standard library.
 """
 
-import array
 import atexit
 import collections
 import contextlib
 import ctypes
-import functools
 import marshal
 import os
 import sys
@@ -17,7 +15,7 @@ import threading
 import time
 from typing import Any
 
-from . import caller, libcupti, ltlogger
+from . import activity_buffer, caller, libcupti, ltlogger
 
 FOLDER_VARIABLE = "GEMMSCOPE_TRACE_FOLDER"
 FROM_VARIABLE = "GEMMSCOPE_TRACE_FROM_NS"
@@ -29,7 +27,6 @@ _FLUSH_SECONDS = 0.2
 # A little more than a trace keeps, since the first buffers may hold launches that are skipped.
 _MOST_KERNELS = 1_050_000
 _KINDS = (libcupti.CONCURRENT_KERNEL, *libcupti.COPIES)
-_NAME_OFFSET = 104
 _DRIVER_DOMAIN, _RUNTIME_DOMAIN, _RESOURCE_DOMAIN = 1, 2, 3
 # For each API: its kind of record, its domain, and the function that turns single calls off.
 _APIS = (
@@ -63,6 +60,7 @@ class Recorder:
         self._messages: dict[bytes, int] = {}
         self._events: collections.deque[tuple[Any, ...]] = collections.deque()
         self._kernels = 0
+        self._calling_threads: set[int] = set()
         self._flusher: threading.Thread | None = None
         self._ended = threading.Event()
         self._start_with_cuda = False
@@ -81,6 +79,8 @@ class Recorder:
             self.subscribed = False
             libcupti.call("cuptiSubscribe", ctypes.byref(self._subscriber), self._callbacks[2], None)
             self.subscribed = True
+            # CUPTI asks for this before CUDA starts.
+            libcupti.call("cuptiActivityEnableLatencyTimestamps", 1)
             for event in (_CONTEXT_CREATED, _MODULE_LOADED, _NODE_CREATED, _NODE_CLONED):
                 libcupti.call("cuptiEnableCallback", 1, self._subscriber, _RESOURCE_DOMAIN, event)
             # CuPy loads cuBLAS at its first product. Creating the handle allocates, just before that product is logged.
@@ -92,11 +92,12 @@ class Recorder:
         clock = ctypes.CDLL("libstdc++.so.6")["_ZNSt6chrono3_V212system_clock3nowEv"]
         libcupti.call("cuptiActivityRegisterTimestampCallback", clock)
         libcupti.call("cuptiActivityRegisterCallbacks", *self._callbacks[:2])
+        # A kernel's record then says when it was launched, which ties it to the logged call before it.
+        libcupti.call("cuptiActivityEnableLatencyTimestamps", 1)
         for kind in _KINDS:
             libcupti.call("cuptiActivityEnable", kind)
-        _record_launch_calls()
         self._attach_logger()
-        self._kernels = 0
+        self._kernels, self._calling_threads = 0, set()
         self._write("start", os.getpid(), os.environ.get("RANK", ""), time.time_ns())
         self._ended.clear()
         self._flusher = threading.Thread(target=self._flush_until_ended, name="gemmscope-flush", daemon=True)
@@ -186,7 +187,14 @@ class Recorder:
         if key is None:
             key = self._messages[message] = hash(message)
             self._events.append(("message", key, function + b" " + message))
-        self._events.append(("call", time.time_ns(), threading.get_ident() & _THREAD_BITS, key))
+        thread = threading.get_ident() & _THREAD_BITS
+        if thread not in self._calling_threads and self.started:
+            self._calling_threads.add(thread)
+            if len(self._calling_threads) == 1:
+                self._events.append(("first thread", thread))
+            else:
+                _record_launch_calls()
+        self._events.append(("call", time.time_ns(), thread, key))
 
     def _on_event(self, _user: int, domain: int, event: int, data: int) -> None:
         if domain == _DRIVER_DOMAIN:
@@ -215,10 +223,8 @@ class Recorder:
         buffer = self._lent.pop(address, None)
         if buffer is None or time.time_ns() < self._from_ns:
             return
-        offsets = _record_offsets(address, used)
-        content = memoryview(buffer).cast("B")
-        kinds, words = content.cast("I"), content.cast("Q")
-        names = [words[(at + _NAME_OFFSET) >> 3] for at in offsets if kinds[at >> 2] == libcupti.CONCURRENT_KERNEL]
+        content = memoryview(buffer).cast("B")[:used]
+        offsets, names = activity_buffer.index(address, content)
         if self._kernels > _MOST_KERNELS:
             self._write("dropped", len(names))
             return
@@ -226,7 +232,7 @@ class Recorder:
         # A record only points to its kernel's name.
         new = {name: ctypes.string_at(name) for name in set(names) - self._names if name}
         self._names.update(new)
-        self._write("activity", content[:used], offsets, new)
+        self._write("activity", content, offsets, new)
 
 
 def record_until_exit() -> None:
@@ -252,31 +258,17 @@ def record_until_exit() -> None:
 
 
 def _record_launch_calls() -> None:
-    """Their records tell which thread launched a kernel, and when.
+    """Their records tell which thread launched a kernel. They are costly, and needless while one thread calls cuBLAS.
 
     Turning single calls on gives no records in CUPTI 13.0, so all are turned on, and the others off where CUPTI can.
     """
     cupti, name = libcupti.library(), ctypes.c_char_p()
     for kind, domain, switch in _APIS:
-        libcupti.call("cuptiActivityEnable", kind)
+        cupti.cuptiActivityEnable(kind)
         for call in range(1, _MOST_API_CALLS if hasattr(cupti, switch) else 0):
             known = not cupti.cuptiGetCallbackName(domain, call, ctypes.byref(name)) and name.value
             if known and not (b"Launch" in known and b"Kernel" in known):
                 getattr(cupti, switch)(call, 0)
-
-
-def _record_offsets(address: int, used: int) -> array.array:
-    offsets, cursor = array.array("I"), ctypes.c_size_t()
-    next_record, arguments = _next_record(), (ctypes.c_void_p(address), ctypes.c_size_t(used), ctypes.byref(cursor))
-    while not next_record(*arguments):
-        offsets.append(cursor.value - address)
-    return offsets
-
-
-@functools.cache
-def _next_record() -> Any:
-    """It keeps the GIL. Handing that to the program and back for each record would take longer than the launch."""
-    return ctypes.PyDLL(libcupti.path()).cuptiActivityGetNextRecord
 
 
 def _pointers(address: int, count: int) -> Any:

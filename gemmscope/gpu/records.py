@@ -23,6 +23,7 @@ _KERNEL_FIELDS = {
     "shared": "2i4",
     "correlation": "u4",
     "name": "u8",
+    "queued": "i8",
     "graph_node": "u8",
 }
 KERNEL = np.dtype(
@@ -33,7 +34,7 @@ KERNEL = np.dtype(
     }
 )
 # CUpti_ActivityAPI
-LAUNCH = np.dtype({"names": ["start", "thread", "correlation"], "formats": ["i8", "u4", "u4"], "offsets": [8, 28, 32]})
+LAUNCH = np.dtype({"names": ["thread", "correlation"], "formats": ["u4", "u4"], "offsets": [28, 32]})
 
 
 @dataclass
@@ -44,6 +45,9 @@ class Recorded:
     symbols: dict[int, str] = field(default_factory=dict)
     """By the kernels' `name`."""
     launches: np.ndarray = field(default_factory=lambda: np.empty(0, LAUNCH))
+    """Only from the moment at which a second thread called cuBLAS."""
+    first_thread: int = 0
+    """The first to call cuBLAS, which stands for the launches that have no record."""
     copies: list[CopyRecord] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     messages: dict[int, bytes] = field(default_factory=dict)
@@ -120,6 +124,8 @@ def _add_events(found: Recorded, events: list[tuple[Any, ...]]) -> None:
             found.calls.append(Call(*values))
         elif kind == "message":
             found.messages[values[0]] = values[1]
+        elif kind == "first thread":
+            found.first_thread = values[0]
         elif kind == "node":
             found.nodes[values[2]] = values[0], values[1]
         elif kind == "clone":

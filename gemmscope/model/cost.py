@@ -160,7 +160,7 @@ def pipeline_us(d: Demand, cost: PipelineCosts) -> float:
 
 
 def demand(plan: Plan) -> Demand:
-    gemm, variant, tiling = plan.gemm, plan.variant, plan.variant.tiling
+    gemm, variant, tiling = plan.oriented, plan.variant, plan.variant.tiling
     whole, shares, k_tiles_each = plan.whole_tiles, plan.shares, plan.k_tiles
     own_whole, own_shares = ceil_div(whole, plan.sms), ceil_div(shares, plan.sms)
     k_tiles = own_whole * k_tiles_each + own_shares * plan.share_length
@@ -211,7 +211,7 @@ def demand(plan: Plan) -> Demand:
 def _out_of_step_bytes(plan: Plan, loaded_rows: tuple[float, float]) -> float:
     """Beyond the first reading of each input, and only as far as that input outgrows L2."""
     total = 0.0
-    for size, rows in zip(plan.gemm.operand_bytes[:2], loaded_rows, strict=True):
+    for size, rows in zip(plan.oriented.operand_bytes[:2], loaded_rows, strict=True):
         again = plan.streamed_tiles * plan.k_tiles * rows * _LINE_BYTES - size * plan.streamed_tiles / (
             plan.whole_tiles + plan.streamed_tiles
         )

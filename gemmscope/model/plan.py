@@ -8,7 +8,7 @@ from gemmscope.model.base import Refusal
 from gemmscope.model.cost import estimated_us
 from gemmscope.model.gemm import Gemm
 from gemmscope.model.registry import Capability, why_unavailable
-from gemmscope.model.schedule import Plan, split, streamed, whole
+from gemmscope.model.schedule import Plan, split, streamed, transposed, whole
 from gemmscope.model.variants import Variant, compensated_variants, variants
 
 _MAX_TILES = 2**31 - 1
@@ -18,6 +18,7 @@ _MOST_STREAMED_WAVES = 8
 _MOST_SHARES_PER_LAST_TILE = 4
 # By the blocks in a cluster. The GPCs differ from one H100 to the next, so these are on the safe side.
 _SMS_LEFT_BY_CLUSTERS = {4: 12, 8: 20}
+_LEAST_TRANSPOSED_SIDE = 128
 # A shorter K fails the test in kernels/common/lines.cuh, and a longer one overflows an int as parts.
 _HYBRID_DEPTHS = range(128, 2**29)
 # On fewer rows or columns cuBLAS adds in a tree, which the tensor cores' truncation cannot match.
@@ -57,6 +58,8 @@ def options(gemm: Gemm, sms: int, capability: Capability) -> Iterator[Plan]:
     if gemm.kernel != "hybrid":
         for variant in fitting:
             yield from _schedules(gemm, variant, sms, capability)
+        if gemm.kernel == "wgmma":
+            yield from _transposed_schedules(gemm, sms, capability)
     elif gemm.k not in _HYBRID_DEPTHS or min(gemm.m, gemm.n) < _HYBRID_LEAST_SIDE:
         yield without_tensor_cores(gemm, sms, capability)
     else:
@@ -68,12 +71,23 @@ def options(gemm: Gemm, sms: int, capability: Capability) -> Iterator[Plan]:
                 yield dataclasses.replace(option, fallback=fallback)
 
 
+def _transposed_schedules(gemm: Gemm, sms: int, capability: Capability) -> Iterator[Plan]:
+    """Tiles are 64, 128 or more rows by any multiple of 16 columns, so C's transpose may fill the waves better."""
+    if gemm.slim or gemm.m == gemm.n or min(gemm.m, gemm.n) <= _LEAST_TRANSPOSED_SIDE:
+        return
+    for variant in variants(gemm.kernel, gemm.dtype, transposed(gemm).layout, capability):
+        if variant.tiling.m >= _LEAST_TRANSPOSED_SIDE:
+            turned = _schedules(gemm, dataclasses.replace(variant, transposed=True), sms, capability)
+            # Only TMA's stores can transpose.
+            yield from (option for option in turned if option.variant.c_aligned)
+
+
 def _schedules(gemm: Gemm, variant: Variant, sms: int, capability: Capability) -> Iterator[Plan]:
     """The variant with K whole and, where that leaves SMs idle, with K cut up to fill them."""
     tiling = variant.tiling
-    if tiling.cluster > 1 and gemm.m <= tiling.m:
-        return
     unsplit = whole(gemm, variant, sms, capability)
+    if tiling.cluster > 1 and unsplit.oriented.m <= tiling.m:
+        return
     if tiling.cluster_blocks in _SMS_LEFT_BY_CLUSTERS:
         if _suits_large_clusters(unsplit):
             yield unsplit
@@ -94,7 +108,7 @@ def _schedules(gemm: Gemm, variant: Variant, sms: int, capability: Capability) -
 def _suits_large_clusters(unsplit: Plan) -> bool:
     """A cluster lies within one GPC, so large ones leave SMs over. They are for a single wave on the whole GPU."""
     room = unsplit.sms - _SMS_LEFT_BY_CLUSTERS[unsplit.variant.tiling.cluster_blocks]
-    straddled = any(x and not copied for x, copied in zip(_straddles(unsplit.gemm), unsplit.repacked, strict=True))
+    straddled = any(x and not copied for x, copied in zip(_straddles(unsplit.oriented), unsplit.repacked, strict=True))
     return straddled and not unsplit.gemm.sms and unsplit.tiles <= room
 
 
@@ -105,7 +119,7 @@ def _straddles(gemm: Gemm) -> list[bool]:
 
 def _with_whole_lines(unsplit: Plan) -> Iterator[Plan]:
     """TMA loads rows that straddle cache lines at half the rate, so a copy of the smaller input or both may pay."""
-    gemm = unsplit.gemm
+    gemm = unsplit.oriented
     straddles = _straddles(gemm)
     for wanted in ((True, True), (gemm.m <= gemm.n, gemm.m > gemm.n)):
         a, b = (needed or (x and y) for needed, x, y in zip(unsplit.repacked, wanted, straddles, strict=True))

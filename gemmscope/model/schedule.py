@@ -1,9 +1,10 @@
 """How one of our kernels cuts up a GEMM: the tiles, the grid, split-K or stream-K, and the scratch memory."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 
-from gemmscope.model.gemm import Gemm
+from gemmscope.model.gemm import Gemm, Layout
 from gemmscope.model.registry import INPUT_BYTES, Capability
 from gemmscope.model.variants import Variant
 
@@ -24,13 +25,18 @@ class Plan:
     blocks_per_sm: int = 1
     """How many blocks are resident on one SM at a time."""
     repacked: tuple[bool, bool] = (False, False)
-    """Whether A and B are first copied into aligned rows."""
+    """Whether A and B of `oriented` are first copied into aligned rows."""
     streamed_tiles: int = 0
     """Stream-K: how many of the last tiles are cut into shares."""
     share_length: int = 0
     """Stream-K: the K tiles in one share."""
     fallback: "Plan | None" = None
     """hybrid: the launch that computes again, in plain FP32, the tiles that FP16 parts cannot hold."""
+
+    @property
+    def oriented(self) -> Gemm:
+        """The product as the kernel's main loop sees it."""
+        return transposed(self.gemm) if self.variant.transposed else self.gemm
 
     @property
     def depth(self) -> int:
@@ -43,7 +49,7 @@ class Plan:
     @property
     def tiles_of_c(self) -> tuple[int, int]:
         """Rows and columns of them. A cluster's tiles count even where they lie outside C."""
-        gemm, tiling = self.gemm, self.variant.tiling
+        gemm, tiling = self.oriented, self.variant.tiling
         return (
             ceil_div(gemm.m, tiling.m * tiling.cluster) * tiling.cluster,
             ceil_div(gemm.n, tiling.n * tiling.cluster_n) * tiling.cluster_n,
@@ -94,13 +100,13 @@ class Plan:
         width = INPUT_BYTES[self.gemm.dtype]
         return tuple(
             _aligned_row_bytes(columns * width) // width if repacked else None
-            for (_, columns, _), repacked in zip(self.gemm.storage[:2], self.repacked, strict=True)
+            for (_, columns, _), repacked in zip(self.oriented.storage[:2], self.repacked, strict=True)
         )
 
     @property
     def repacked_bytes(self) -> tuple[int, ...]:
         """The copies of A and B that the product reads: with aligned rows, or hybrid's parts."""
-        gemm = self.gemm
+        gemm = self.oriented
         if self.fallback:
             return tuple(gemm.batch * lines * self.depth * INPUT_BYTES["f16"] for lines in (gemm.m, gemm.n))
         return tuple(
@@ -146,6 +152,14 @@ def depth_of(gemm: Gemm, variant: Variant) -> int:
     return 2 * ceil_div(gemm.k, _PART_GROUP) * _PART_GROUP if variant.kernel == "hybrid" else gemm.k
 
 
+@functools.lru_cache(maxsize=16)
+def transposed(gemm: Gemm) -> Gemm:
+    """Cᵀ = Bᵀ Aᵀ, on the same A and B. How its result is stored is the epilogue's affair."""
+    layouts: dict[Layout, Layout] = {"NN": "TT", "TT": "NN", "NT": "NT", "TN": "TN"}
+    inputs = {"lda": gemm.ldb, "ldb": gemm.lda, "offset": gemm.offsetb, "offsetb": gemm.offset}
+    return gemm.replace(m=gemm.n, n=gemm.m, layout=layouts[gemm.layout], ldc=None, **inputs)
+
+
 def whole(gemm: Gemm, variant: Variant, sms: int, capability: Capability) -> Plan:
     """The variant with K in one piece, and with only the repacking that it cannot do without."""
     offsets = gemm.offset, gemm.offsetb, gemm.offsetc
@@ -159,7 +173,7 @@ def whole(gemm: Gemm, variant: Variant, sms: int, capability: Capability) -> Pla
         by_vectors = all(a or k_major for a, k_major in zip(aligned[:2], variant.k_major, strict=True))
         variant = dataclasses.replace(variant, inputs_aligned=by_vectors)
     elif variant.kernel not in ("naive", "hybrid"):
-        repacked = not aligned[0], not aligned[1]
+        repacked = (not aligned[1], not aligned[0]) if variant.transposed else (not aligned[0], not aligned[1])
     if variant.kernel == "wgmma":
         # TMA writes whole 16-byte pieces, so C's rows must end on one as well as start on one.
         variant = dataclasses.replace(variant, c_aligned=aligned[2] and gemm.n * gemm.widths[2] % 16 == 0)

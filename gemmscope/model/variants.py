@@ -202,6 +202,8 @@ class Variant:
     """Compensated every few terms, for a K so short that SGEMM rounds only a few times."""
     fallback: bool = False
     """simt as hybrid's last launch, for the tiles that FP16 parts cannot hold."""
+    transposed: bool = False
+    """wgmma only: A and B change places, and the tiles are those of C's transpose. `layout` is that product's."""
 
     @property
     def source(self) -> str:
@@ -213,7 +215,8 @@ class Variant:
     @property
     def entry(self) -> str:
         """The name that timelines show."""
-        marks = {"slim": self.slim, "splitk": self.split_k, "streamk": self.stream_k, "fallback": self.fallback}
+        marks = {"slim": self.slim, "splitk": self.split_k, "streamk": self.stream_k}
+        marks |= {"fallback": self.fallback, "transposed": self.transposed}
         tile = f"{self.tiling.m}x{self.tiling.n}"
         return "_".join([self.kernel, self.dtype, tile, *(mark for mark, applies in marks.items() if applies)])
 
@@ -272,6 +275,7 @@ class Variant:
             "B_K_MAJOR": int(self.k_major[1]),
             "INPUTS_ALIGNED": int(self.inputs_aligned),
             "C_ALIGNED": int(self.c_aligned),
+            "TRANSPOSED": int(self.transposed),
             "SPLIT_K": int(self.split_k),
             "STREAM_K": int(self.stream_k),
             "COMPENSATED": int(self.compensated),

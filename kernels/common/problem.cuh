@@ -6,7 +6,7 @@
 //
 // gemmscope/model/variants.py defines the macros: ENTRY, ELEMENT, TILE_M, TILE_N, TILE_K, BAND, THREADS,
 // REGISTERS, SHARED_BYTES, STAGES, WARPS_M, WARPS_N, CLUSTER_M, CLUSTER_N, A_K_MAJOR, B_K_MAJOR, OUTPUT,
-// INPUTS_ALIGNED, C_ALIGNED, SPLIT_K, STREAM_K, COMPENSATED, FALLBACK and STAMPS.
+// INPUTS_ALIGNED, C_ALIGNED, TRANSPOSED, SPLIT_K, STREAM_K, COMPENSATED, FALLBACK and STAMPS.
 #pragma once
 #include "common/lines.cuh"
 #include "common/timestamps.cuh"

@@ -4,20 +4,28 @@
 // after each K tile of that next tile, the rows go through shared memory to C, eight at a time.
 // TMA takes them where C's rows start on 16 bytes (C_ALIGNED). Otherwise the warp shifts each
 // row into line itself, so that all but its two ends still leave in 16-byte stores.
+//
+// A tile's height comes in steps of 64, and its width in steps of 16. To have the fine steps along M, the host swaps
+// A and B (TRANSPOSED). The warp's 16 rows are then 16 columns of C, and stmatrix turns them back.
 #pragma once
 #include "common/realign.cuh"
 #include "common/store.cuh"
 #include "ptx/tma.cuh"
 #include "ptx/warpgroup.cuh"
 
-// Eight rows of a tile, as TMA wants them: in swizzled boxes of 64 columns where those fit, or else in one plain box.
+static_assert(C_ALIGNED || !TRANSPOSED);
+
+// Half of a warp's results, as TMA wants them. Eight rows go in swizzled boxes of 64 columns where those fit, or else
+// in one plain box. Transposed, the half is TILE_N / 2 rows of 16 columns, since a row should fill a 32-byte sector.
 struct Staging {
-    static constexpr bool SWIZZLED = TILE_N % 64 == 0;
+    static constexpr bool SWIZZLED = TILE_N % 64 == 0 && !TRANSPOSED;
     static constexpr int BOX_COLUMNS = SWIZZLED ? 64 : TILE_N, BOXES = TILE_N / BOX_COLUMNS;
 
     Words boxes[BOXES][8][BOX_COLUMNS / 8];
 
+    // A row of one of the 8x8 matrices that make up the half.
     __device__ Words& vector(u32 row, u32 index) {
+        if (TRANSPOSED) return (&boxes[0][0][0])[(index / 2 * 8 + row) * 2 + index % 2];
         return SWIZZLED ? boxes[index / 8][row][index % 8 ^ row] : boxes[0][row][index];
     }
 };
@@ -31,7 +39,7 @@ class DeferredEpilogue {
     const Problem& p;
     const ptx::TensorMap& map;
     Staging& staging;
-    u32 upper[VECTORS], lower[VECTORS];  // rounded pairs of rows 0 to 7, and of rows 8 to 15
+    u32 upper[VECTORS], lower[VECTORS];  // the two halves, in rounded pairs
     int matrix, row, column;
     int steps_done = STEPS;
 
@@ -40,18 +48,20 @@ class DeferredEpilogue {
         __syncwarp();
 #pragma unroll
         for (int i = 0; i + 4 <= VECTORS; i += 4)
-            ptx::store_matrices<4>(&staging.vector(lane_index() % 8, i + lane_index() / 8), pairs + i);
+            ptx::store_matrices<4, TRANSPOSED>(&staging.vector(lane_index() % 8, i + lane_index() / 8), pairs + i);
         if constexpr (constexpr int i = VECTORS - 2; i % 4 == 0)
-            ptx::store_matrices<2>(&staging.vector(lane_index() % 8, i + lane_index() / 8 % 2), pairs + i);
+            ptx::store_matrices<2, TRANSPOSED>(&staging.vector(lane_index() % 8, i + lane_index() / 8 % 2), pairs + i);
         if (C_ALIGNED) ptx::fence_for_tma();
         __syncwarp();
     }
 
-    __device__ void send_rows(int first_row) {
+    __device__ void send_half(int half) {
         if (!ptx::elect_one()) return;
 #pragma unroll
-        for (int box = 0; box < Staging::BOXES; ++box)
-            ptx::store_box(staging.boxes[box], map, matrix, row + first_row, column + Staging::BOX_COLUMNS * box);
+        for (int box = 0; box < Staging::BOXES; ++box) {
+            if (TRANSPOSED) ptx::store_box(staging.boxes[box], map, matrix, column + TILE_N / 2 * half, row);
+            else ptx::store_box(staging.boxes[box], map, matrix, row + 8 * half, column + Staging::BOX_COLUMNS * box);
+        }
         ptx::commit_stores();
     }
 
@@ -77,7 +87,7 @@ public:
         if (!STAGE_AT_ONCE && steps_done == 0) stage_rows(upper);
         if (steps_done == STEPS / 2) stage_rows(lower);
         if constexpr (C_ALIGNED) {
-            send_rows(steps_done * ROWS_PER_STEP);
+            send_half(steps_done);
         } else {
 #pragma unroll
             for (int i = 0; i < ROWS_PER_STEP; ++i) write_unaligned_row(steps_done * ROWS_PER_STEP + i);
@@ -94,8 +104,9 @@ public:
     __device__ void accept(const Tile& tile, int down, const float (&accumulators)[TILE_N / 2], bool complete) {
 #pragma unroll
         for (int i = 0; i < VECTORS; ++i) {
-            upper[i] = ptx::round_pair<Element>(accumulators[4 * i], accumulators[4 * i + 1]);
-            lower[i] = ptx::round_pair<Element>(accumulators[4 * i + 2], accumulators[4 * i + 3]);
+            const int first = TRANSPOSED ? 2 * i : 4 * i, second = first + (TRANSPOSED ? 2 * VECTORS : 2);
+            upper[i] = ptx::round_pair<Element>(accumulators[first], accumulators[first + 1]);
+            lower[i] = ptx::round_pair<Element>(accumulators[second], accumulators[second + 1]);
         }
         matrix = tile.output, row = complete ? tile.row + down : p.m, column = tile.column;
         if (STAGE_AT_ONCE) stage_rows(upper);

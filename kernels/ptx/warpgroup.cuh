@@ -12,15 +12,21 @@ template <int COUNT> __device__ inline void grow_registers() {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
 }
 
-// The reverse of ldmatrix, for four or two matrices: lane l names row l % 8 of matrix l / 8.
-template <int COUNT = 4> __device__ inline void store_matrices(void* row, const u32* x) {
-    if constexpr (COUNT == 4)
-        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
-                     "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]) : "memory");
-    else
-        asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};" ::"r"(shared_address(row)), "r"(x[0]),
-                     "r"(x[1]) : "memory");
+#define STORE_MATRICES(ORDER)                                                                                  \
+    if constexpr (COUNT == 4)                                                                                  \
+        asm volatile("stmatrix.sync.aligned.m8n8.x4" ORDER ".shared.b16 [%0], {%1, %2, %3, %4};"               \
+                     :: "r"(shared_address(row)), "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]) : "memory");      \
+    else                                                                                                       \
+        asm volatile("stmatrix.sync.aligned.m8n8.x2" ORDER ".shared.b16 [%0], {%1, %2};"                       \
+                     :: "r"(shared_address(row)), "r"(x[0]), "r"(x[1]) : "memory")
+
+// The reverse of ldmatrix, for four or two matrices: lane l names row l % 8 of matrix l / 8, or of its transpose.
+template <int COUNT, bool TRANSPOSE> __device__ inline void store_matrices(void* row, const u32* x) {
+    if constexpr (TRANSPOSE) { STORE_MATRICES(".trans"); }
+    else { STORE_MATRICES(""); }
 }
+
+#undef STORE_MATRICES
 
 // Tells wgmma where an operand lies in shared memory: in swizzled rows of 128 bytes, eight rows to a
 // group. An operand that is not K-major continues `box_bytes` further on after each 64 columns.

@@ -1,12 +1,15 @@
 """gemmscope.matmul on CuPy arrays and PyTorch tensors."""
 
-import time
+import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import gemmscope
+from gemmscope.paths import APP_DIR
 
 pytestmark = pytest.mark.gpu
 
@@ -90,6 +93,21 @@ def test_a_chain_of_products_waits_for_each_link(torch, dtype):
     assert torch.equal(x, start.roll(50, 1))
 
 
+@pytest.mark.gpu(at_least=(8, 0))
+def test_small_products_that_wait_in_the_stream_keep_their_own_arrays(torch):
+    """These go through one CUDA graph, whose arguments each call rewrites."""
+    pairs = [torch.randn(2, 256, 256, device="cuda").unbind() for _ in range(30)]
+    gemmscope.matmul(*pairs[0], kernel="hybrid")
+    torch.cuda._sleep(10**8)
+    products = [gemmscope.matmul(*pair, kernel="hybrid") for pair in pairs]
+    assert not torch.cuda.current_stream().query(), "a call waited for the GPU"
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        captured = gemmscope.matmul(*pairs[0], kernel="hybrid")
+    graph.replay()
+    for c, pair in zip([*products, captured], [*pairs, pairs[0]], strict=True):
+        assert_product(c, *pair)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_pytorch_graph(torch, dtype):
     for m, n, k in SIZES:
@@ -145,15 +163,10 @@ def test_refusals(torch, cupy):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize(("dtype", "kernel"), [("float16", None), ("float32", "hybrid")])
-def test_timing_of_a_warm_call(torch, dtype, kernel):
-    pairs = [torch.randn(2, 256, 256, device="cuda").to(getattr(torch, dtype)).unbind() for _ in range(100)]
-    seconds = []
-    for _ in range(20):
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for a, b in pairs:
-            gemmscope.matmul(a, b, kernel=kernel)
-        seconds.append((time.perf_counter() - start) / len(pairs))
-    print(f"{dtype}: {1e6 * min(seconds):.1f} µs a call")
-    assert min(seconds) < 20e-6
+def test_timing_of_a_warm_call(torch):
+    """In a new process: CUPTI slows every launch of one in which it has ever recorded."""
+    script = [sys.executable, "-m", "tests.gpu.matmul_calls"]
+    printed = subprocess.run(script, cwd=APP_DIR, stdout=subprocess.PIPE, text=True, check=True).stdout
+    print(printed)
+    microseconds = json.loads(printed)
+    assert microseconds["float16"] < 20 and microseconds["float32 by hybrid"] < 20

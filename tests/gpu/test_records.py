@@ -8,7 +8,7 @@ from gemmscope import store
 from gemmscope.analysis import gemm_calls
 from gemmscope.analysis.trace import of_process
 from gemmscope.figures import trace as figures
-from gemmscope.gpu import cupti, libcupti, records, tracer
+from gemmscope.gpu import activity_buffer, cupti, libcupti, records, tracer
 from gemmscope.gpu.cupti import CopyActivity, KernelActivity
 from gemmscope.gpu.digest import trace_of
 from gemmscope.model.trace import NO_GEMM, Function, TraceSpec
@@ -25,18 +25,19 @@ def call(time_ns, m, thread=5):
     return [("message", m, f"cublasLtTSTMatmul {line} workSpaceSizeInBytes=4".encode()), ("call", time_ns, thread, m)]
 
 
-def launch(time_ns, name, thread=5, node=0):
-    """Its kernel runs 1,000 ns later, for 10 ns. A graph's kernel has no launch of its own."""
+def launch(time_ns, name, thread=None, node=0):
+    """Its kernel runs 1,000 ns later, for 10 ns. Only a launch with a thread has a record of its own."""
     start = time_ns + 1000
     kernel = KernelActivity(libcupti.CONCURRENT_KERNEL, start=start, end=start + 10, stream=7, correlation=time_ns)
-    kernel.name, kernel.graph_node = name, node
-    api = struct.pack("IIQQIIII", libcupti.DRIVER, 307, time_ns, time_ns + 1, 1, thread, time_ns, 0)
-    return [bytes(kernel)] if node else [bytes(kernel), api]
+    kernel.name, kernel.graph_node, kernel.queued = name, node, time_ns
+    api = struct.pack("IIQQIIII", libcupti.DRIVER, 307, time_ns, time_ns + 1, 1, thread or 0, time_ns, 0)
+    return [bytes(kernel), api] if thread else [bytes(kernel)]
 
 
 def recorded(path, activities, events=(), *, rank="", ended=True, from_ns=0):
     offsets = array.array("I", (sum(map(len, activities[:place])) for place in range(len(activities))))
-    frames = [("start", 100, rank, 0), ("activity", b"".join(activities), offsets, NAMES), ("events", list(events))]
+    frames = [("start", 100, rank, 0), ("activity", b"".join(activities), offsets, NAMES)]
+    frames.append(("events", [("first thread", 5), *events]))
     ending = marshal.dumps(("end", 0, False, False, ""))
     path.write_bytes(b"".join(map(marshal.dumps, frames)) + (ending if ended else ending[:5]))
     return records.read(path, lambda *_: None, from_ns)
@@ -52,21 +53,45 @@ def executions(trace):
     return {entry.gemm.m: entry.executions for entry in trace.gemms}
 
 
+def owners(trace):
+    return [trace.gemms[index].gemm.m if index != NO_GEMM else None for index in trace.gemm]
+
+
 def test_a_call_owns_its_kernels_on_its_own_thread_and_no_later_ones(tmp_path):
-    activities = [*launch(11, GEMM), *launch(12, GEMM, thread=6), *launch(13, REDUCE), *launch(14, UNLOGGED)]
-    activities += [*launch(21, GEMM), *launch(22, RELU), *launch(23, GEMM)]
+    activities = [*launch(11, GEMM, 5), *launch(12, GEMM, 6), *launch(13, REDUCE, 5), *launch(14, UNLOGGED, 5)]
+    activities += [*launch(21, GEMM, 5), *launch(22, RELU, 5), *launch(23, GEMM, 5)]
     trace = traced(recorded(tmp_path / "a", activities, [*call(10, 8), *call(9, 16, thread=6), *call(20, 8)]))
-    assert [trace.gemms[index].gemm.m if index != NO_GEMM else None for index in trace.gemm] == [
-        8,
-        16,
-        8,
-        None,
-        8,
-        None,
-        None,
-    ]
+    assert owners(trace) == [8, 16, 8, None, 8, None, None]
     assert executions(trace) == {8: 2, 16: 1}
     assert str(trace.gemms[0].gemm) == "cublas:bf16:8x64x32:layout=NN"
+
+
+def test_launches_without_a_record_are_those_of_the_first_thread_that_called(tmp_path):
+    """It is slow to launch its second GEMM, and a thread that calls no cuBLAS launches the first ReLU."""
+    kernels = {11: RELU, 12: GEMM, 13: REDUCE, 14: RELU, 15: GEMM, 23: GEMM}
+    activities = [part for time_ns, name in kernels.items() for part in launch(time_ns, name)] + launch(24, GEMM, 6)
+    trace = traced(recorded(tmp_path / "a", activities, [*call(10, 8), *call(20, 24), *call(21, 16, thread=6)]))
+    assert owners(trace) == [None, 8, 8, None, None, 24, 16]
+
+
+def test_runs_of_kernels_are_found_where_cupti_finds_them_one_by_one(monkeypatch):
+    kernel, copy = libcupti.CONCURRENT_KERNEL, libcupti.MEMCPY
+    kinds = [kernel] * 4 + [copy, kernel, copy, copy] + [kernel] * 2 + [copy] + [kernel] * 3
+    parts = [
+        bytes(KernelActivity(kind, name=name) if kind == kernel else CopyActivity(kind))
+        for name, kind in enumerate(kinds, 1)
+    ]
+    offsets = [sum(map(len, parts[:place])) for place in range(len(parts))]
+
+    def next_record(address, _size, pointer):
+        cursor = pointer._obj
+        later = [address.value + offset for offset in offsets if address.value + offset > cursor.value]
+        cursor.value = later[0] if later else 0
+        return not later
+
+    monkeypatch.setattr(activity_buffer, "_next_record", lambda: next_record)
+    found, names = activity_buffer.index(4096, memoryview(b"".join(parts)))
+    assert (list(found), names) == (offsets, [name for name, kind in enumerate(kinds, 1) if kind == kernel])
 
 
 def test_the_second_kernel_of_a_split_k_gemm_belongs_to_its_call():

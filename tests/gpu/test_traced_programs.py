@@ -72,6 +72,15 @@ def test_both_processes_are_recorded(ran, words):
     assert executions(run) == {"f32:512:layout=NN": 10, "f32:1024:layout=NN": 10}
 
 
+def test_threads_that_call_side_by_side_keep_their_own_kernels(ran):
+    trace = ran("trace", SCRIPTS / "threads.py").results[0]
+    kernels = [
+        {shape for shape, gemm in zip(trace.shape, trace.gemm, strict=True) if gemm == index} for index in (0, 1)
+    ]
+    assert not kernels[0] & kernels[1]
+    assert [traced.executions for traced in trace.gemms] == pytest.approx([2000, 2000], abs=2)
+
+
 @needs_torch
 @pytest.mark.gpu(at_least=(8, 0))
 def test_a_graphs_gemm_is_ranked_by_its_executions(ran):

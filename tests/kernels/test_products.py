@@ -163,6 +163,16 @@ def test_a_cluster_whose_last_tile_lies_outside_c(layout):
     assert_all_right(clustered)
 
 
+@pytest.mark.gpu(only=(9, 0))
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_transposed_tiles_with_a_batch_padded_rows_and_an_unaligned_input(layout):
+    gemm = Gemm.parse(f"wgmma:f16:333x520x1160:layout={layout}:batch=2:ldc=544:offset=1:sms=14")
+    turned = [option for option in options(gemm, 14, (9, 0)) if option.variant.transposed]
+    chosen = [next(option for option in turned if option.variant.stream_k == cut) for cut in (False, True)]
+    assert all(option.repacked[1] for option in chosen)
+    assert_all_right(chosen)
+
+
 def test_unaligned_addresses(family):
     for layout in ("NT", "TN"):
         assert_right(Gemm.parse(f"{family}:136x200x264:layout={layout}:offset=1:offsetb=3:offsetc=1"))
