@@ -24,6 +24,8 @@ from gemmscope.model.plan import options
 # The plans with the best estimates, and some of the next best, which show a fit what it should not choose.
 BEST_PLANS, OTHER_PLANS = 22, 5
 BURST_US = 400
+# Keeps the constants that these bursts say little about, such as the clock's fall under load, near their old values.
+INERTIA = 0.7
 POOL_BYTES = 3 * 2**30
 SCRATCH_BYTES = 2**30
 
@@ -87,7 +89,7 @@ def measure(file, seed=0, seconds=60):
             if time.monotonic() > end:
                 break
             if cost.estimated_us((plans := sorted(set(options(gemm, *gpu)), key=cost.estimated_us))[0]) < 600:
-                plans = plans[:BEST_PLANS] + plans[BEST_PLANS :: OTHER_PLANS][:OTHER_PLANS]
+                plans = plans[:BEST_PLANS] + plans[BEST_PLANS::OTHER_PLANS][:OTHER_PLANS]
                 list(pool.map(build, {plan.variant for plan in plans} - {p.variant for r in rows for p in r[1]}))
                 cublas_us, *plans_us = time_shape(gemm, plans)
                 rows.append((family, plans, plans_us, cublas_us))
@@ -107,25 +109,26 @@ def report(rows, costs):
 
 
 def fit(*files):
-    """On every other shape of each family, so that the rest can judge the result."""
+    """Figures from the same shapes flatter the result a little, so measure a new seed with it."""
     from scipy.optimize import least_squares
 
-    rows = sorted((row for file in files for row in pickle.loads(Path(file).read_bytes())), key=lambda row: row[0])
-    fitted, others = rows[::2], rows[1::2]
-    demands = cost.Demand(*np.array([cost.demand(plan) for row in fitted for plan in row[1]], float).T)
-    measured = np.concatenate([row[2] for row in fitted])
-    shape = np.repeat(np.arange(len(fitted)), [len(row[1]) for row in fitted])
+    rows = [row for file in files for row in pickle.loads(Path(file).read_bytes())]
+    demands = cost.Demand(*np.array([cost.demand(plan) for row in rows for plan in row[1]], float).T)
+    measured = np.concatenate([row[2] for row in rows])
+    shape = np.repeat(np.arange(len(rows)), [len(row[1]) for row in rows])
+    weights = (np.array([min(row[2]) for row in rows])[shape] / measured) ** 2
 
     def errors(values):
-        # Only the order of one shape's plans matters, so what they all miss by counts little.
+        # Only the order of one shape's fast plans matters, so what they all miss by counts little.
         missed = np.log(cost.tma_us(demands, cost.TmaCosts(*values)) / measured)
-        return missed - 0.8 * (np.bincount(shape, missed) / np.bincount(shape))[shape]
+        missed -= 0.85 * (np.bincount(shape, missed) / np.bincount(shape))[shape]
+        return np.append(weights * missed, INERTIA * (values / start - 1) * (start > 1e-5))
 
     start = np.array(cost.TmaCosts()) + 1e-6
-    found = least_squares(errors, start, bounds=(0, np.inf), x_scale=start + 1e-4, loss="soft_l1", f_scale=0.05)
-    for costs in (cost.TmaCosts(), cost.TmaCosts(*(float(f"{value:.3g}") for value in found.x))):
+    found = least_squares(errors, start, bounds=(0, np.inf), x_scale=start + 1e-3, loss="soft_l1", f_scale=0.1)
+    for costs in (cost.TmaCosts(), cost.TmaCosts(*(round(float(f"{value:.3g}"), 7) for value in found.x))):
         print(costs)
-        report(others, costs)
+        report(rows, costs)
 
 
 if __name__ == "__main__":

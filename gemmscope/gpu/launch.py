@@ -28,10 +28,10 @@ class Launch:
         shared_bytes: int = 0,
         dependent: bool = False,
     ) -> None:
-        self.function = driver.CUfunction(kernel.kernel.ptr)
+        self._function = driver.CUfunction(kernel.kernel.ptr)
         self._arguments = arguments
         self._pointers = (ctypes.c_void_p * len(arguments))(*(argument.ctypes.data for argument in arguments))
-        self.arguments_address = ctypes.addressof(self._pointers)
+        self._address = ctypes.addressof(self._pointers)
         self._stream = 0
         self._config = config = driver.CUlaunchConfig()
         config.gridDimX, config.gridDimY, config.gridDimZ = (*grid, 1, 1)[:3]
@@ -46,34 +46,6 @@ class Launch:
     def enqueue(self, stream: int) -> None:
         if stream != self._stream:
             self._config.hStream = self._stream = stream
-        (status,) = driver.cuLaunchKernelEx(self._config, self.function, self.arguments_address, 0)
+        (status,) = driver.cuLaunchKernelEx(self._config, self._function, self._address, 0)
         if status:
-            raise cupy.cuda.driver.CUDADriverError(int(status))
-
-
-class LaunchGraph:
-    """Launches of different kernels as a CUDA graph, which costs the host about as much as one of them.
-
-    The GPU runs one launch of a graph after the other, so each stream needs a graph of its own.
-    """
-
-    def __init__(self, launches: Sequence[Launch]) -> None:
-        recorder = cupy.cuda.Stream(non_blocking=True)
-        recorder.begin_capture(cupy.cuda.runtime.streamCaptureModeRelaxed)
-        for launch in launches:
-            launch.enqueue(recorder.ptr)
-        self._graph = recorder.end_capture()
-        self._executable = driver.CUgraphExec(self._graph.graphExec)
-        addresses = {int(launch.function): launch.arguments_address for launch in launches}
-        _, nodes, _ = driver.cuGraphGetNodes(self._graph.graph, len(launches))
-        self._nodes = [(node, driver.cuGraphKernelNodeGetParams(node)[1]) for node in nodes]
-        for _, parameters in self._nodes:
-            parameters.kernelParams = addresses[int(parameters.func)]
-
-    def enqueue(self, stream: int) -> None:
-        """With the launches' arguments as they now stand."""
-        status = 0
-        for node, parameters in self._nodes:
-            status = status or driver.cuGraphExecKernelNodeSetParams(self._executable, node, parameters)[0]
-        if status := status or driver.cuGraphLaunch(self._executable, stream)[0]:
             raise cupy.cuda.driver.CUDADriverError(int(status))

@@ -10,7 +10,6 @@ from cupy.cuda import runtime
 
 from gemmscope.gpu import loader
 from gemmscope.gpu.arrays import Description, Library, library_of
-from gemmscope.gpu.launch import LaunchGraph
 from gemmscope.gpu.product import Addresses, Product
 from gemmscope.model.base import Refusal
 from gemmscope.model.cost import estimated_us
@@ -27,8 +26,6 @@ _MOST_WORKSPACES = 8
 # Scratch memory up to this size stays with its stream. Larger goes back to the array library after each call.
 _WORKSPACE_BYTES = 40 * 2**20
 _COUNTER_BYTES = 2**18
-# Three launches take the host about this long. A graph saves it time, and costs the GPU some.
-_LAUNCH_BOUND_US = 20
 
 
 class _ThreadState(threading.local):
@@ -94,8 +91,6 @@ class _Call:
         ]
         self.plan: Plan | None = None
         self._product: Product | None = None
-        self._graph: LaunchGraph | None = None
-        self._graph_stream = 0
         self._bytes = [0, 0, 0]
         if 0 in (*a[0], *b[0]):
             return
@@ -116,7 +111,7 @@ class _Call:
 
     def enqueue(self, a: int, b: int, c: int) -> None:
         stream = self._library.stream(self._device)
-        scratch, counters, capturing = 0, 0, False
+        scratch = counters = 0
         if self._scratch_bytes:
             # The legacy default stream cannot be captured, so it need not be asked.
             capturing = stream != 0 and runtime.streamIsCapturing(stream)
@@ -132,13 +127,8 @@ class _Call:
         if self._product is None:
             assert self.plan
             self._product = Product(self.plan, Addresses(a, b, c, scratch, counters))
-            if self.plan.launches > 2 and not capturing and estimated_us(self.plan) < _LAUNCH_BOUND_US:
-                self._graph, self._graph_stream = self._product.as_graph(), stream
         self._product.move((a, b, c, scratch, counters))
-        if self._graph and stream == self._graph_stream and not capturing:
-            self._graph.enqueue(stream)
-        else:
-            self._product.enqueue(stream)
+        self._product.enqueue(stream)
 
 
 def _common_dtype(arrays: list[Description]) -> Dtype:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gemmscope.gpu import loader, tensor_maps
 from gemmscope.gpu.arguments import PROBLEM, REPACKING, SPLITTING, SUMMING, Matrix, bands, divisor
-from gemmscope.gpu.launch import Launch, LaunchGraph
+from gemmscope.gpu.launch import Launch
 from gemmscope.model.gemm import MAX_DIMENSION
 from gemmscope.model.registry import INPUT_BYTES, Capability
 from gemmscope.model.schedule import Plan
@@ -90,9 +90,6 @@ class Product:
     def enqueue(self, stream: int) -> None:
         for launch in self._launches:
             launch.enqueue(stream)
-
-    def as_graph(self) -> LaunchGraph:
-        return LaunchGraph(self._launches)
 
     def _link(self, field: np.ndarray, place: _Place) -> None:
         """Keep a field of an argument pointing at that place."""

@@ -19,41 +19,44 @@ _HALF_MISSED_BYTES = 30 * _MEGA
 class TmaCosts(NamedTuple):
     """In microseconds. An area is in tiles of 128×128, and a row is 128 bytes of a K tile."""
 
-    launch: float = 1.85
-    cluster_launch: float = 0.0864
-    k_tile_per_area: float = 0.162
-    power: float = 0.858
+    launch: float = 2
+    cluster_launch: float = 0.0944
+    k_tile_per_area: float = 0.189
+    power: float = 0.283
     """How much slower the clock is when all SMs multiply."""
-    shared_memory_row: float = 0.000479
-    loaded_row: float = 8.79e-05
-    crowded_row: float = 0.000372
+    shared_memory_row: float = 0.00053
+    loaded_row: float = 0.00013
+    crowded_row: float = 0.00046
     """More for each row when all SMs load."""
-    received_row: float = 0.000475
-    straddled_line: float = 1.57
-    straddled_sector: float = 2.46
+    received_row: float = 0.000296
+    straddled_line: float = 1.28
+    straddled_sector: float = 1.7
     """Both as a share of a row's time."""
-    latency: float = 0.741
-    cluster_latency: float = 0.34
-    issue: float = 0.0877
-    energy_row: float = 6e-05
+    latency: float = 0.965
+    cluster_latency: float = 0.158
+    issue: float = 0.082
+    energy_row: float = 5.02e-05
     """Loads draw power too, which lowers the clock."""
-    third_consumer: float = 0.0219
-    next_tile: float = 0.438
-    next_tile_per_area: float = 0
-    last_tile_per_area: float = 1
-    dram_megabyte: float = 0.242
-    stream_k: float = 0.946
-    stream_k_per_area: float = 1.79
-    contributor: float = 0.312
-    contributor_per_area: float = 0.448
-    out_of_step_megabyte: float = 0.234
-    split_k: float = 2.04
-    partial_megabyte: float = 0.548
-    copy: float = 2.1
-    copied_megabyte: float = 0.524
-    sharpness: float = 4.33
-    dram_sharpness: float = 4.57
-    large_cluster_launch: float = 0.15
+    third_consumer: float = 0.0181
+    next_tile: float = 0.419
+    next_tile_per_area: float = 0.377
+    last_tile_per_area: float = 1.01
+    dram_megabyte: float = 0.319
+    stream_k: float = 1.16
+    stream_k_per_area: float = 2.04
+    contributor: float = 0.349
+    contributor_per_area: float = 0.461
+    out_of_step_megabyte: float = 0.317
+    split_k: float = 2.14
+    partial_megabyte: float = 0.217
+    copy: float = 1.78
+    copied_megabyte: float = 0.669
+    sharpness: float = 11.5
+    dram_sharpness: float = 3.6
+    large_cluster_launch: float = 0.161
+    far_megabyte: float = 0.034
+    reread_megabyte: float = 0.337
+    transposed_megabyte: float = 0.115
 
 
 class PipelineCosts(NamedTuple):
@@ -87,6 +90,7 @@ _HYBRID = TmaCosts(
     energy_row=0.0003, third_consumer=0, next_tile=0.324, next_tile_per_area=0.2, last_tile_per_area=0.867,
     dram_megabyte=0.326, stream_k=1.3, stream_k_per_area=3.18, contributor=0.157, contributor_per_area=0.0365,
     out_of_step_megabyte=0.0373, copy=4.91, copied_megabyte=0.526, sharpness=24, dram_sharpness=1.12,
+    straddled_line=0, straddled_sector=0, issue=0.0877, far_megabyte=0, reread_megabyte=0,
 )  # fmt: skip
 _PIPELINE = PipelineCosts()
 _CLOCKS_PER_US = 1980
@@ -117,6 +121,12 @@ class Demand(NamedTuple):
     dram_megabytes: float
     out_of_step_megabytes: float
     """Loads of stream-K's shares, which lie at different K and so find little of each other's in L2."""
+    far_megabytes: float
+    """Loads that several blocks want from DRAM at once are slower, unless those blocks are neighbours."""
+    reread_megabytes: float
+    """What later waves load that earlier ones have loaded too."""
+    transposed_megabytes: float
+    """Of C, in stores of only 32 bytes."""
     contributors: float
     """To one of stream-K's tiles."""
     splits: float
@@ -147,7 +157,9 @@ def tma_us(d: Demand, cost: TmaCosts) -> float:
     main_loop = d.k_tiles * k_tile + (d.whole_tiles + d.shares) * (cost.next_tile + cost.next_tile_per_area * d.area)
     launch = cost.launch + cost.cluster_launch * d.clustered + cost.large_cluster_launch * d.large_cluster
     ends = launch + cost.last_tile_per_area * d.area
-    return _slowest(cost.dram_sharpness, main_loop, _dram_us(d, cost)) + ends + _other_steps_us(d, cost)
+    stalls = cost.far_megabyte * d.far_megabytes + cost.reread_megabyte * d.reread_megabytes
+    stalls += cost.transposed_megabyte * d.transposed_megabytes
+    return _slowest(cost.dram_sharpness, main_loop, _dram_us(d, cost)) + ends + stalls + _other_steps_us(d, cost)
 
 
 def pipeline_us(d: Demand, cost: PipelineCosts) -> float:
@@ -199,6 +211,9 @@ def demand(plan: Plan) -> Demand:
         straddled_sectors=straddling(_SECTOR_BYTES),
         dram_megabytes=gemm.moved_bytes / _MEGA,
         out_of_step_megabytes=0 if in_step else _out_of_step_bytes(plan, loaded) / _MEGA,
+        far_megabytes=_far_bytes(plan) / _MEGA,
+        reread_megabytes=_reread_bytes(plan) / _MEGA,
+        transposed_megabytes=variant.transposed * gemm.operand_bytes[2] / _MEGA,
         contributors=contributors,
         splits=variant.split_k,
         partial_megabytes=plan.partial_bytes / _MEGA if variant.split_k else 0,
@@ -217,6 +232,26 @@ def _out_of_step_bytes(plan: Plan, loaded_rows: tuple[float, float]) -> float:
         )
         total += max(0, again) * size**2 / (size**2 + _HALF_MISSED_BYTES**2)
     return total
+
+
+def _far_bytes(plan: Plan) -> float:
+    """Each input, once for every doubling of its readers. Those of B are neighbours, unless clusters lie along N."""
+    gemm, tiling = plan.oriented, plan.variant.tiling
+    readers_of_a = ceil_div(gemm.n, tiling.n) / tiling.cluster_n
+    readers_of_b = ceil_div(gemm.m, tiling.m) / tiling.cluster if tiling.cluster_n > 1 else 1
+    inputs = zip(gemm.operand_bytes, (readers_of_a, readers_of_b), plan.repacked, strict=False)
+    return sum(size * math.log2(max(1, readers)) for size, readers, copied in inputs if not copied)
+
+
+def _reread_bytes(plan: Plan) -> float:
+    """A wave is a patch of C, as `locate_tile` in kernels/common/problem.cuh lays it out."""
+    (rows, columns), tiling, grid = plan.tiles_of_c, plan.variant.tiling, plan.grid
+    waves = (plan.whole_tiles + plan.streamed_tiles) / plan.splits / grid
+    height = min(rows, tiling.band * tiling.cluster)
+    a, b, _ = plan.oriented.operand_bytes
+    a_share, b_share = height / rows, min(1, grid / height / columns)
+    # A wave that is larger than one matrix of a batch reads each input once.
+    return max(0, waves / plan.gemm.batch * (a * a_share + b * b_share) - a - b)
 
 
 def _arithmetic_us(plan: Plan, whole_tiles: int, shares: int) -> float:
