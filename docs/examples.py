@@ -12,7 +12,7 @@ from gemmscope.paths import APP_DIR, DATA_DIR
 
 PAGES = [APP_DIR / "README.md", *sorted(APP_DIR.glob("docs/*.md"))]
 _WIDTH = 120
-_MOST_ROWS = 6
+_MOST_ROWS = 3
 
 
 def recordings() -> dict[str, Path]:
