@@ -17,6 +17,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "4" if (os.cpu_count() or 1) > 8 e
 # Beside other tests, an example can take any time.
 hypothesis.settings.register_profile("shared cores", deadline=None, suppress_health_check=["too_slow"])
 hypothesis.settings.load_profile("shared cores")
+# The headless shell draws the same pages with a fifth less work.
+CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
 
 
 @functools.cache
@@ -71,7 +73,7 @@ def pytest_runtest_setup(item):
         require_gpu(**marker.kwargs)
     if item.get_closest_marker("toolkit") and not has_toolkit():
         pytest.skip("needs the cuda12 or cuda13 extra")
-    if item.get_closest_marker("browser") and not shutil.which("chromium"):
+    if item.get_closest_marker("browser") and not CHROMIUM:
         pytest.skip("needs chromium on PATH")
 
 
@@ -122,11 +124,11 @@ def cli(capsys):
 
 @pytest.fixture(scope="session")
 def browser():
-    if not shutil.which("chromium"):
+    if not CHROMIUM:
         pytest.skip("needs chromium on PATH")
     sync_api = pytest.importorskip("playwright.sync_api")
     with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture

@@ -85,7 +85,7 @@ def test_an_installed_copy_works_outside_the_checkout(source, wheel, tmp_path, t
     outside = {"cwd": tmp_path, "env": environment | {"CUDA_VISIBLE_DEVICES": ""}}
     subprocess.run([sys.executable, "-m", "venv", "env"], check=True, **outside)
     requirement = f"{wheel}[cuda12]" if source.startswith("wheel") else f"git+{APP_DIR.as_uri()}"
-    subprocess.run(["env/bin/pip", "install", "--quiet", requirement], check=True, **outside)
+    subprocess.run(["env/bin/pip", "install", "--quiet", "--no-compile", requirement], check=True, **outside)
 
     if source.startswith("wheel"):
         code = "from gemmscope.gpu.compiler import compile_source as c; c('support/check.cu', {}, 'sm_90a')"

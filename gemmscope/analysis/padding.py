@@ -121,7 +121,10 @@ def change(gemm: Gemm, padded: Gemm, *, column_major: bool = False) -> str:
 def advise(
     timing: Timing, padded: Sequence[Timing], card: Card, among: Sequence[Timing] | None = None
 ) -> Advice | None:
-    """The smallest padding that gives about all there is to gain, or None where none is measurably worth it."""
+    """The smallest padding that gives about all there is to gain, or None where none is measurably worth it.
+
+    As in `targets`, whole tiles come first where they cost next to nothing.
+    """
     gains = [
         (candidate, stats.ratio(timing.samples_us, candidate.samples_us))
         for candidate in (padded if among is None else among)
@@ -130,7 +133,9 @@ def advise(
     if not gains:
         return None
     most = max(gain.value for _, gain in gains)
-    best, gain = next((candidate, gain) for candidate, gain in gains if gain.value * _CLEARLY_FASTER >= most)
+    about_as_good = [(candidate, gain) for candidate, gain in gains if gain.value * _CLEARLY_FASTER >= most]
+    free = (pair for pair in about_as_good if _in_whole_tiles_for_free(timing.gemm, pair[0].gemm))
+    best, gain = next(free, about_as_good[0])
     return Advice(best, gain, _saved_us(timing, best), _cause(timing, best, padded, card))
 
 
@@ -162,6 +167,11 @@ def _cause(timing: Timing, best: Timing, padded: Sequence[Timing], card: Card) -
     if timing.kernel_name != best.kernel_name:
         return "a change of kernel"
     return "alignment or partial tiles" if _alignment(best.gemm) > _alignment(timing.gemm) else "partial tiles"
+
+
+def _in_whole_tiles_for_free(gemm: Gemm, padded: Gemm) -> bool:
+    sizes = [(getattr(gemm, name), getattr(padded, name)) for name in "mnk"]
+    return all(new == old or (new % _TILE_EDGES[0] == 0 and new <= (1 + _FREE_GROWTH) * old) for old, new in sizes)
 
 
 def _saved_us(timing: Timing, padded: Timing) -> float:

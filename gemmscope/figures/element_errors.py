@@ -49,7 +49,9 @@ def chart(run: ModesRun, timings: Sequence[Timing]) -> go.Figure:
             customdata=[counts[decade] for decade in decades],
             hovertemplate="%{customdata:,} elements",
             mode="lines+markers",
-            marker={"color": _COLOURS[index % len(_COLOURS)], "symbol": SYMBOLS[index % len(SYMBOLS)], "size": 8},
+            # Two kernels that add in the same order have the same curve, and the first must show through.
+            line={"color": _COLOURS[index % len(_COLOURS)], "dash": "dash" if index else "solid"},
+            marker={"symbol": f"{SYMBOLS[index % len(SYMBOLS)]}-open", "size": 9 if index else 14, "line_width": 2},
         )
     figure.update_xaxes(title="Relative error of an element, from this value up to ten times it", type="category")
     figure.update_yaxes(title="Share of the product's elements", ticksuffix="%", rangemode="tozero")

@@ -141,7 +141,7 @@ def _instruction(timing: Timing) -> str:
 
 def _what_ran(timing: Timing) -> str:
     opcode = _instruction(timing)[:30]
-    return " in ".join(filter(None, [opcode, short_name(timing.kernel_name, 40 - len(opcode) if opcode else 44)]))
+    return f"error {timing.error:.1e}, {opcode or short_name(timing.kernel_name, 30)}"
 
 
 def _distinct(run: ModesRun) -> list[Timing]:

@@ -54,6 +54,12 @@ def test_the_smallest_padding_that_gains_about_the_most_is_advised():
     assert advice(timed("bf16:8192x50257x768", 6300), *padded) == (50304, 7.0, "alignment")
 
 
+@pytest.mark.parametrize(("size", "paddings", "advised"), [(50257, (50264, 50304), 50304), (1001, (1008, 1024), 1008)])
+def test_among_equals_whole_tiles_are_advised_only_where_they_add_next_to_nothing(size, paddings, advised):
+    padded = [timed(f"bf16:8192x{n}x768", 900) for n in paddings]
+    assert advice(timed(f"bf16:8192x{size}x768", 6300), *padded)[0] == advised
+
+
 def test_a_padded_leading_dimension_does_not_align_the_ends_of_rows():
     own, padded = timed("bf16:8192x50257x768:ldc=50304", 6300), timed("bf16:8192x50264x768:ldc=50304", 900, "other")
     assert advice(own, padded) == (50264, 7.0, "alignment")

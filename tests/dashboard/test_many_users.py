@@ -28,6 +28,7 @@ def points_in(log):
 
 
 @pytest.mark.browser
+@pytest.mark.slow
 def test_in_a_browser(browser, cli, fake_gpu, tmp_path, monkeypatch):
     log = tmp_path / "points.log"
     monkeypatch.setenv("GEMMSCOPE_TEST_LOG", str(log))

@@ -94,6 +94,7 @@ def test_defaults_and_presets_plan_and_fit(card):
 
 @pytest.mark.toolkit
 @every_gpu
+@pytest.mark.slow
 def test_defaults_and_presets_compile(card):
     from cuda.bindings import nvrtc
 

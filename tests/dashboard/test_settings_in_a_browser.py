@@ -38,6 +38,7 @@ def expect_everywhere(tab, m, n, k):
     )
 
 
+@pytest.mark.slow
 def test_typed_sizes_reach_the_page_the_address_and_the_run(fake_gpu_server, tab):
     tab.goto(f"{fake_gpu_server}/?tab=conditions")
     expect_everywhere(tab, 4096, 4096, 4096)
@@ -68,6 +69,7 @@ def test_a_size_typed_just_before_one_size_is_switched_off_reaches_both_streams(
     expect(tab.locator(".stMain code").first).to_contain_text("wgmma:f16:4096x4096x96 simt:f32:4096x4096x96")
 
 
+@pytest.mark.slow
 def test_back_and_forward_give_each_entrys_settings(fake_gpu_server, tab):
     tab.goto(f"{fake_gpu_server}/?tab=conditions&b_dtype=f64")
     expect_everywhere(tab, 4096, 4096, 4096)
@@ -108,6 +110,7 @@ def test_back_leaves_find_the_best(fake_gpu_server, tab):
 
 
 @pytest.mark.parametrize("origin", ["Paste", "File"])
+@pytest.mark.slow
 def test_shapes_outlast_a_visit_to_another_page(fake_gpu_server, tab, origin):
     table = "m,n,k\n1001,512,64\n64,64,64"
     tab.goto(f"{fake_gpu_server}/throughput?view=Own+shapes&origin={origin}")

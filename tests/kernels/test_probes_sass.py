@@ -105,6 +105,10 @@ def test_every_instruction_alone(check):
 
 
 def test_every_mix_of_the_recorded_runs(check):
+    from gemmscope.runner import probes
+
+    if not probes.nvrtc().startswith("13"):
+        pytest.skip("the recorded runs were compiled by CUDA 13")
     results = (each for run in store.recorded("pipes").values() for each in run.results if isinstance(each, Mixed))
     trials = [pipe_trials.together(Blend(each.kinds, each.counts, each.placement)) for each in results]
     assert check(pipe_trials.SOURCE, trials, pipe_step) == []
