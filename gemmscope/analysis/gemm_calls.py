@@ -60,8 +60,7 @@ def match(calls: Iterable[Call], sites: Iterable[Site]) -> Iterator[Match]:
         elif _is_cublas_gemm(event) and (_is_helper(event.name) or product in ("", event.name)):
             yield Match(event.key, message, first)
             product, first = product if _is_helper(event.name) else event.name, False
-        # A kernel that comes ahead of the call's first may be that of a thread which never calls cuBLAS.
-        elif not first or _is_triangular(event.name):
+        else:
             message = None
 
 

@@ -44,9 +44,6 @@ class PyTorch:
 
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
-        # As Triton and Inductor do: the public functions take a microsecond or several longer.
-        self.stream = self._torch._C._cuda_getCurrentRawStream
-        self._empty_strided = self._torch._C._dynamo.guards._empty_strided_cuda
 
     def describe(self, array: Any) -> tuple[Description, int]:
         if array.requires_grad and self._torch.is_grad_enabled():
@@ -56,12 +53,17 @@ class PyTorch:
         return (array.shape, array.stride(), array.dtype, array.get_device()), array.data_ptr()
 
     def empty(self, shape: Shape, strides: Shape, dtype: Any) -> tuple[Any, int]:
-        array = self._empty_strided(shape, strides, dtype)
+        # As Inductor does: torch.empty() takes twice as long.
+        array = self._torch._C._dynamo.guards._empty_strided_cuda(shape, strides, dtype)
         return array, array.data_ptr()
 
     def scratch(self, device: int, size: int, capturing: bool) -> tuple[Any, int]:
         array = self._torch.empty(size, dtype=self._torch.uint8, device=device)
         return array, array.data_ptr()
+
+    def stream(self, device: int) -> int:
+        # As Triton does: torch.cuda.current_stream() alone takes several microseconds.
+        return self._torch._C._cuda_getCurrentRawStream(device)
 
 
 Library = CuPy | PyTorch

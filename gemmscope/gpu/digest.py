@@ -150,7 +150,11 @@ def _sites(process: Recorded, rows: pd.DataFrame, functions: Sequence[Function])
     threads = dict(zip(process.launches["correlation"].tolist(), process.launches["thread"].tolist(), strict=True))
     launched = rows[~rows["graphed"] & (rows["queued"] > 0)]
     moments = zip(launched["site"].tolist(), launched["queued"].tolist(), strict=True)
-    when = {site: (queued, threads.get(site, process.first_thread)) for site, queued in moments}
+    when = {
+        site: (queued, threads.get(site, process.first_thread))
+        for site, queued in moments
+        if site in threads or queued < process.one_thread_until
+    }
     when |= {-place: moment for place, moment in enumerate(process.nodes.values(), 1)}
     distinct = rows.drop_duplicates("site")
     return [
@@ -181,5 +185,7 @@ def _missing(processes: Sequence[Recorded], unrecorded: int) -> Iterator[str]:
     if count := sum(not process.ended for process in processes):
         who = "the process" if len(processes) == 1 else f"{count} of {len(processes)} processes"
         yield f"Incomplete: {who} crashed, was killed or still ran, which loses the last records"
+    if any(process.calls and not process.kernels["queued"].any() and not process.nodes for process in processes):
+        yield "GEMMs have no shape, since CUPTI gave no launch times: call gemmscope.trace() before CUDA starts"
     if unrecorded:
         yield f"Incomplete: GEMMs also ran in native programs ({unrecorded}), whose kernels are not recorded"

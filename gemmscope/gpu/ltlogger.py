@@ -5,6 +5,7 @@ A traced program imports this before its own code, so it imports only the standa
 
 import contextlib
 import ctypes
+import functools
 import os
 from collections.abc import Callable
 
@@ -47,6 +48,7 @@ def drop_our_log_variables() -> None:
             os.environ.pop(name, None)
 
 
+@functools.cache
 def _unwritable_file() -> ctypes.c_void_p:
     """cuBLASLt also writes each line to a file. Where that fails at once, it saves the program a system call."""
     fopen = ctypes.CDLL(None).fopen

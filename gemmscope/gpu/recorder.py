@@ -60,7 +60,8 @@ class Recorder:
         self._messages: dict[bytes, int] = {}
         self._events: collections.deque[tuple[Any, ...]] = collections.deque()
         self._kernels = 0
-        self._calling_threads: set[int] = set()
+        self._first_thread: int | None = None
+        self._tells_threads_apart = False
         self._flusher: threading.Thread | None = None
         self._ended = threading.Event()
         self._start_with_cuda = False
@@ -97,7 +98,7 @@ class Recorder:
         for kind in _KINDS:
             libcupti.call("cuptiActivityEnable", kind)
         self._attach_logger()
-        self._kernels, self._calling_threads = 0, set()
+        self._kernels, self._first_thread, self._tells_threads_apart = 0, None, False
         self._write("start", os.getpid(), os.environ.get("RANK", ""), time.time_ns())
         self._ended.clear()
         self._flusher = threading.Thread(target=self._flush_until_ended, name="gemmscope-flush", daemon=True)
@@ -188,13 +189,19 @@ class Recorder:
             key = self._messages[message] = hash(message)
             self._events.append(("message", key, function + b" " + message))
         thread = threading.get_ident() & _THREAD_BITS
-        if thread not in self._calling_threads and self.started:
-            self._calling_threads.add(thread)
-            if len(self._calling_threads) == 1:
-                self._events.append(("first thread", thread))
-            else:
-                _record_launch_calls()
+        if self._flusher and not self._tells_threads_apart:
+            self._follow_threads(thread)
         self._events.append(("call", time.time_ns(), thread, key))
+
+    def _follow_threads(self, thread: int) -> None:
+        """Records of the launch calls are costly, and needless while the program has one thread beside the flusher."""
+        if self._first_thread is None:
+            self._first_thread = thread
+            self._events.append(("one thread", thread))
+        if thread != self._first_thread or threading.active_count() > 2:
+            _record_launch_calls()
+            self._tells_threads_apart = True
+            self._events.append(("more threads", time.time_ns()))
 
     def _on_event(self, _user: int, domain: int, event: int, data: int) -> None:
         if domain == _DRIVER_DOMAIN:
@@ -258,7 +265,7 @@ def record_until_exit() -> None:
 
 
 def _record_launch_calls() -> None:
-    """Their records tell which thread launched a kernel. They are costly, and needless while one thread calls cuBLAS.
+    """Their records tell which thread launched a kernel.
 
     Turning single calls on gives no records in CUPTI 13.0, so all are turned on, and the others off where CUPTI can.
     """

@@ -1,6 +1,7 @@
 """Reads the file that a recorder wrote for one process."""
 
 import marshal
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,9 +46,10 @@ class Recorded:
     symbols: dict[int, str] = field(default_factory=dict)
     """By the kernels' `name`."""
     launches: np.ndarray = field(default_factory=lambda: np.empty(0, LAUNCH))
-    """Only from the moment at which a second thread called cuBLAS."""
     first_thread: int = 0
-    """The first to call cuBLAS, which stands for the launches that have no record."""
+    """The first to call cuBLAS."""
+    one_thread_until: float = math.inf
+    """Until then all launches count as that thread's, and `launches` has no records."""
     copies: list[CopyRecord] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     messages: dict[int, bytes] = field(default_factory=dict)
@@ -124,8 +126,10 @@ def _add_events(found: Recorded, events: list[tuple[Any, ...]]) -> None:
             found.calls.append(Call(*values))
         elif kind == "message":
             found.messages[values[0]] = values[1]
-        elif kind == "first thread":
-            found.first_thread = values[0]
+        elif kind == "one thread":
+            found.first_thread, found.one_thread_until = values[0], math.inf
+        elif kind == "more threads":
+            found.one_thread_until = values[0]
         elif kind == "node":
             found.nodes[values[2]] = values[0], values[1]
         elif kind == "clone":

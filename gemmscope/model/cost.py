@@ -2,7 +2,7 @@
 
 The busiest SM works through its K tiles at the pace of whichever is slowest: the arithmetic, the loads from L2, or
 their latency. The whole can be no faster than DRAM. Starting, storing and adding up the pieces of K come on top.
-The constants are a least-squares fit to timings on Hopper: docs/kernels.md has the method.
+The constants are a least-squares fit to timings on Hopper: tests/fit_costs.py has the method.
 """
 
 import math

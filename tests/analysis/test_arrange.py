@@ -69,7 +69,7 @@ def test_splits_are_tried_around_the_lanes_shares():
     ],
 )
 def test_the_slim_kernels_do_the_same_work(asked, slim):
-    assert list(map(str, arrangements.slim(pair(*asked), (9, 0))[0])) == [f"{each}:64:slim=yes" for each in slim]
+    assert list(map(str, arrangements.slim(pair(*asked), (9, 0))[0])) == [f"{family}:64:slim=yes" for family in slim]
 
 
 def test_a_precision_without_a_slim_kernel_is_named():

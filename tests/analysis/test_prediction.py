@@ -21,7 +21,7 @@ def kernel(threads, registers, shared_kib, grid=132):
 
 
 def pair(a, b, *, lanes=("mma:f16:4096", "simt:f32:4096"), seen=None, granted=(None, None)):
-    plain = result([StreamSpec.parse(each) for each in lanes])
+    plain = result([StreamSpec.parse(notation) for notation in lanes])
     changes = ({"kernels": (own,), "granted_sms": sms} for own, sms in zip((a, b), granted, strict=True))
     each = tuple(stream.model_copy(update=change) for stream, change in zip(plain.lanes, changes, strict=True))
     return plain.model_copy(update={"lanes": each, "stamps": seen and stamps(*seen)})

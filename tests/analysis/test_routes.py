@@ -20,14 +20,14 @@ def pick_bytes(words, selectors):
 
 def in_twos(words, table, form):
     packing, source_lane, unpacking = table.reshape(3, 2, 32)
-    packed = words if form == "whole" else [pick_bytes(words, each) for each in packing]
+    packed = words if form == "whole" else [pick_bytes(words, selector) for selector in packing]
     fetched = [packed[0][LANES if form == "half" else source_lane[0]], packed[1][source_lane[1]]]
-    return np.array([pick_bytes(fetched, each) for each in unpacking])
+    return np.array([pick_bytes(fetched, selector) for selector in unpacking])
 
 
 def operand(registers, blocks_down, dtype):
     """Registers hold 8 rows of 16 bytes each, and go down the matrix before they go along K."""
-    blocks = [each.view(dtype).reshape(8, -1) for each in registers]
+    blocks = [register.view(dtype).reshape(8, -1) for register in registers]
     return np.hstack([np.vstack(blocks[at : at + blocks_down]) for at in range(0, len(blocks), blocks_down)]).astype(
         float
     )
@@ -36,10 +36,10 @@ def operand(registers, blocks_down, dtype):
 def product(words, table, kind, side):
     dtype = np.float16 if kind == "f16" else np.uint8
     planes = [
-        operand(words, 2, dtype) @ operand(each, 1, dtype).T
+        operand(words, 2, dtype) @ operand(part, 1, dtype).T
         if side == "columns"
-        else operand(each, 2, dtype) @ operand(words, 1, dtype).T
-        for each in np.split(table, 1 if kind == "f16" else 2)
+        else operand(part, 2, dtype) @ operand(words, 1, dtype).T
+        for part in np.split(table, 1 if kind == "f16" else 2)
     ]
     values = planes[0].astype(np.float16) if kind == "f16" else (planes[0] + 256 * planes[1]).astype(np.uint16)
     return np.ascontiguousarray(values).view(np.uint32).reshape(2, 32)
@@ -96,10 +96,10 @@ def test_exactness_tells_a_changed_value_from_spoiled_neighbours():
     arrived = bit_patterns.every_pattern()[:, came_from]
     arrived[0x8000, 127] = 0
     arrived[0x7C00, 3:6] = 0x7FFF
-    outcomes = {each.values: each for each in bit_patterns.exactness(arrived, came_from)}
-    assert sum(each.patterns for each in outcomes.values()) == 65536
-    assert [name for name, each in outcomes.items() if each.changed] == ["-0"]
-    assert [name for name, each in outcomes.items() if each.spoiling] == ["infinity"]
+    outcomes = {outcome.values: outcome for outcome in bit_patterns.exactness(arrived, came_from)}
+    assert sum(outcome.patterns for outcome in outcomes.values()) == 65536
+    assert [name for name, outcome in outcomes.items() if outcome.changed] == ["-0"]
+    assert [name for name, outcome in outcomes.items() if outcome.spoiling] == ["infinity"]
     assert outcomes["-0"].became == (0,)
     assert (outcomes["infinity"].spoiling, outcomes["infinity"].most_spoiled) == (1, 3)
     assert outcomes["infinity"].spoiled_became == (0x7FFF,)

@@ -55,7 +55,7 @@ def test_every_family_from_turing_to_blackwell_is_known(arch):
     from gemmscope.gpu.disassembler import disassemble
 
     functions = disassemble(cubin(arch)).split("Function : ")[1:]
-    uses = {each.split()[0]: tensor_sass.tensor_use(sass.instructions(each)) for each in functions}
+    uses = {listing.split()[0]: tensor_sass.tensor_use(sass.instructions(listing)) for listing in functions}
     assert [name for name, use in uses.items() if use.answer != "yes"] == ["half_fma"]
     assert {name: tensor_sass.explained(uses[name].instructions[0]) for name in EXPECTED[arch]} == EXPECTED[arch]
 

@@ -69,7 +69,7 @@ def test_a_sweep_names_the_leader_the_cliff_and_the_change_of_kernel():
         "wgmma f16 at 4096³ reaches 758 TFLOP/s (71% of peak): no measurable difference from cuBLAS f16. "
         "The steepest cliff: cuBLAS f16 falls from 750 at 4088 to 125 at 4095."
     )
-    assert [each.gemm.m for each in sweep.kernel_changes(results[::2])] == [4095, 4096]
+    assert [timing.gemm.m for timing in sweep.kernel_changes(results[::2])] == [4095, 4096]
 
 
 def test_warnings_name_what_may_have_changed_the_result():

@@ -38,7 +38,7 @@ def test_each_difference_is_inside_or_outside_the_noise():
 
 @pytest.mark.parametrize(("version", "rate", "said"), [("2.0", 50, True), ("1.0", 50, False), ("2.0", 100, False)])
 def test_a_change_between_versions_is_not_laid_on_the_card(version, rate, said):
-    a, b = (made_up.conditions(versions={"gemmscope": each}) for each in ("1.0", version))
+    a, b = (made_up.conditions(versions={"gemmscope": number}) for number in ("1.0", version))
     verdict = figures.verdict(comparing.compare(sweep((100,), conditions=a), sweep((rate,), conditions=b)))
     assert ("A is from gemmscope 1.0 and B from 2.0" in verdict) == said == ("from the code" in verdict)
 
@@ -93,12 +93,16 @@ def test_a_chart_says_which_run_a_warning_is_about():
 def test_an_overlap_that_is_slower_all_round_is_worse():
     streams = StreamSpec.parse("wgmma:f16:4096"), StreamSpec.parse("simt:f32:4096")
     before = overlap.result(streams)
-    slower = tuple(each.model_copy(update={"alone_us": made_up.samples(120)}) for each in before.lanes)
+    slower = tuple(stream.model_copy(update={"alone_us": made_up.samples(120)}) for stream in before.lanes)
     a, b = (
-        made_up.run(OverlapSpec(lanes=streams), [each])
-        for each in (before, before.model_copy(update={"lanes": slower}))
+        made_up.run(OverlapSpec(lanes=streams), [overlap])
+        for overlap in (before, before.model_copy(update={"lanes": slower}))
     )
-    assert [each.outcome for each in comparing.compare(a, b).differences] == ["inside the noise", "worse", "worse"]
+    assert [difference.outcome for difference in comparing.compare(a, b).differences] == [
+        "inside the noise",
+        "worse",
+        "worse",
+    ]
 
 
 @every_recorded_run
@@ -144,14 +148,14 @@ def test_a_report_that_is_named_like_a_table_says_what_it_holds(compare, tmp_pat
 def test_half_the_repeats_in_the_same_time_is_worse():
     fast = store.loads(RELEASED["released-0.1.0/arrange-f64-f32-small.json"])
     halved = re.sub(rb'"repeat":(\d\d+)', lambda match: b'"repeat":%d' % (int(match[1]) // 2), store.dumps(fast))
-    changes = [each.change for each in comparing.compare(fast, store.loads(halved)).differences]
+    changes = [difference.change for difference in comparing.compare(fast, store.loads(halved)).differences]
     assert changes == pytest.approx([-0.5] * len(changes), abs=0.03)
 
 
 def test_modes_of_another_layout_have_nothing_in_common(compare):
     runs = [
-        made_up.run(ModesSpec(gemm=each.gemm), [each])
-        for each in (made_up.timing("cublas:f64:64", 60), made_up.timing("cublas:f64:64:layout=NN", 30))
+        made_up.run(ModesSpec(gemm=timing.gemm), [timing])
+        for timing in (made_up.timing("cublas:f64:64", 60), made_up.timing("cublas:f64:64:layout=NN", 30))
     ]
     status, _, err = compare(*runs)
     assert status == 2 and "nothing in common" in err

@@ -69,4 +69,4 @@ def test_a_run_is_printed_kept_and_repeated_by_its_command(cli, fake_gpu, tmp_pa
     assert saved_runs.has(saved_runs.id_of(run))
     _, out, _ = cli(*shlex.split(run.command)[1:], "--csv", "-o", tmp_path / "again.json")
     assert store.load(tmp_path / "again.json").spec == run.spec
-    assert pd.read_csv(io.StringIO(out)).loc[0, ["name", "gain", "cause"]].tolist() == ["lm_head", 7.0, "alignment"]
+    assert pd.read_csv(io.StringIO(out)).loc[0, ["name", "gain", "cause"]].tolist() == ["lm_head", 6.99, "alignment"]

@@ -15,7 +15,7 @@ from gemmscope.model.stream import StreamSpec, launch_order
     [(["", "", ""], [0, 1, 2]), (["", "", ":order=1"], [2, 0, 1]), ([":order=1:delay=5", "", ""], [1, 2, 0])],
 )
 def test_launch_order(controls, order):
-    assert launch_order([StreamSpec.parse(f"simt:f32:64{each}") for each in controls]) == order
+    assert launch_order([StreamSpec.parse(f"simt:f32:64{keys}") for keys in controls]) == order
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_bad_input_exits_2_with_its_cause(cli, line, cause):
 def test_overlap_says_why_and_keeps_the_stamps(fake_gpu, cli, tmp_path):
     status, output, _ = cli("overlap", "mma:f16:64", "simt:f32:64", "--stamps", "-o", tmp_path / "run.json")
     assert status == 0 and "fits on an SM beside one of mma f16. In-kernel timestamps agree" in output
-    assert [each.count for each in store.load(tmp_path / "run.json").results[0].stamps.lanes] == [528, 528]
+    assert [stream.count for stream in store.load(tmp_path / "run.json").results[0].stamps.lanes] == [528, 528]
 
 
 def test_arrange_tries_every_family_and_gives_the_command(fake_gpu, cli, tmp_path):

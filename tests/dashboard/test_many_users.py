@@ -92,6 +92,6 @@ def test_tabs_see_that_they_wait_and_get_their_own_results(real, request):
         assert all("Waiting: " in words(tab.run().caption) for tab in tabs.values())
         assert "Stopped" in words(settle(button(tabs.pop(40), "Stop").click().run()).caption)
     for n, tab in tabs.items():
-        assert verdict(settle(tab)) and [each.gemm.n for each in jobs(tab)[0].run.results] == [n, n + 1]
+        assert verdict(settle(tab)) and [timing.gemm.n for timing in jobs(tab)[0].run.results] == [n, n + 1]
     if beside:
         assert "77,77,77" in beside.communicate(timeout=60)[0]

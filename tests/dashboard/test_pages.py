@@ -188,7 +188,7 @@ def test_bad_input_stops_the_work_whose_stop_button_it_hides(fake_gpu):
 
 def test_a_size_typed_into_a_series_is_kept(fake_gpu):
     app = open_page("throughput", series="cublas:f16:1024x1024x64", vary="M")
-    assert {(each.gemm.n, each.gemm.k) for each in jobs(app)[0].run.results} == {(1024, 64)}
+    assert {(timing.gemm.n, timing.gemm.k) for timing in jobs(app)[0].run.results} == {(1024, 64)}
 
 
 @pytest.mark.parametrize("typed", ["layout=NT", "Layout = nt"])

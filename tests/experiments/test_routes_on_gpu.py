@@ -38,5 +38,5 @@ def test_only_f16_arithmetic_harms_special_values(route, changed, spoiling):
 
     plan = plan_on_this_card(route, ShuffleSpec()) or pytest.skip(f"this card lacks {route}")
     outcomes = bit_patterns.exactness(permute(plan, bit_patterns.every_pattern()), plan.came_from)
-    assert {each.values for each in outcomes if each.changed} == changed
-    assert {each.values for each in outcomes if each.spoiling} == spoiling
+    assert {outcome.values for outcome in outcomes if outcome.changed} == changed
+    assert {outcome.values for outcome in outcomes if outcome.spoiling} == spoiling

@@ -20,9 +20,11 @@ from tests.example_runs import ONE_OF_EACH, every_recorded_run, sweep, with_host
 def assert_perfetto_keeps_every_slice(events, slices):
     """Times are not negative, slices of one thread never cross, and every thread and process has a name."""
     complete = [event for event in events if event["ph"] == "X"]
-    assert collections.Counter(event["name"] for event in complete) == collections.Counter(each.name for each in slices)
+    assert collections.Counter(event["name"] for event in complete) == collections.Counter(
+        piece.name for piece in slices
+    )
     assert sum(event["dur"] for event in complete) == pytest.approx(
-        sum(each.end_us - each.start_us for each in slices), abs=0.001 * len(slices)
+        sum(piece.end_us - piece.start_us for piece in slices), abs=0.001 * len(slices)
     )
     named = {(event["name"], event["pid"], event["tid"]) for event in events if event["ph"] == "M"}
     threads = collections.defaultdict(list)
@@ -64,7 +66,7 @@ def test_every_question_can_be_compared_and_those_with_timelines_export_them():
 def test_no_cell_is_a_formula(cell, separator):
     text = spreadsheet.to_csv(pd.DataFrame({cell: [cell]}))
     cells = itertools.chain.from_iterable(csv.reader(io.StringIO(text), delimiter=separator))
-    assert not any(each.lstrip().startswith(tuple("=+-@")) for each in cells)
+    assert not any(cell.lstrip().startswith(tuple("=+-@")) for cell in cells)
 
 
 def test_numbers_stay_numbers():

@@ -34,16 +34,16 @@ def result(lanes, *, scale=1.0, concurrent_us=None, fastest_us=None, source="cup
 
 def tiles(sms=range(132), start_us=0, waves=4, tile_us=25, mhz=1800):
     """Tiles of one length, each starting as the one before it on its SM ends."""
-    wave, sm = (each.ravel() for each in np.meshgrid(range(waves), sms, indexing="ij"))
+    wave, sm = (grid.ravel() for grid in np.meshgrid(range(waves), sms, indexing="ij"))
     length_ns = np.full(len(sm), round(1000 * tile_us))
     return Tiles(sm, 1000 * start_us + wave * length_ns, length_ns, length_ns * mhz // 1000)
 
 
 def stamps(*lanes):
     """From each lane's tiles, or None for cuBLAS."""
-    spans = [(each.start_ns.min() / 1000, each.end_ns.max() / 1000) if each else (0, 100) for each in lanes]
+    spans = [(tiles.start_ns.min() / 1000, tiles.end_ns.max() / 1000) if tiles else (0, 100) for tiles in lanes]
     return Timestamps(
-        lanes=[each and StreamTimestamps.pack(each, alone_mhz=1980) for each in lanes],
+        lanes=[tiles and StreamTimestamps.pack(tiles, alone_mhz=1980) for tiles in lanes],
         bars=[Bar(slot, 0, *span) for slot, span in enumerate(spans)],
     )
 

@@ -17,7 +17,7 @@ def traces(figure, kind):
 
 
 def test_a_hundred_thousand_tiles_make_a_small_picture_in_three_colours():
-    assert sum(len(each.sm) for each in MANY) > 100_000
+    assert sum(len(tiles.sm) for tiles in MANY) > 100_000
     figure = charts(RUN)["sm-view"]
     assert len(figure.to_json()) < 400_000 and not traces(figure, "scatter")
     (raster,) = traces(figure, "heatmap")

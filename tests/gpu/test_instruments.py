@@ -21,7 +21,7 @@ def spins(*streams):
     from gemmscope.gpu import timer
 
     steps = [
-        timer.Step(timer.plain_stream(each), timer.spin(us)) for each, us in zip(streams, (1000, 400), strict=True)
+        timer.Step(timer.plain_stream(stream), timer.spin(us)) for stream, us in zip(streams, (1000, 400), strict=True)
     ]
     timer.warm(steps)
     return steps

@@ -37,7 +37,7 @@ def launch(time_ns, name, thread=None, node=0):
 def recorded(path, activities, events=(), *, rank="", ended=True, from_ns=0):
     offsets = array.array("I", (sum(map(len, activities[:place])) for place in range(len(activities))))
     frames = [("start", 100, rank, 0), ("activity", b"".join(activities), offsets, NAMES)]
-    frames.append(("events", [("first thread", 5), *events]))
+    frames.append(("events", [("one thread", 5), *events]))
     ending = marshal.dumps(("end", 0, False, False, ""))
     path.write_bytes(b"".join(map(marshal.dumps, frames)) + (ending if ended else ending[:5]))
     return records.read(path, lambda *_: None, from_ns)
@@ -66,12 +66,18 @@ def test_a_call_owns_its_kernels_on_its_own_thread_and_no_later_ones(tmp_path):
     assert str(trace.gemms[0].gemm) == "cublas:bf16:8x64x32:layout=NN"
 
 
-def test_launches_without_a_record_are_those_of_the_first_thread_that_called(tmp_path):
-    """It is slow to launch its second GEMM, and a thread that calls no cuBLAS launches the first ReLU."""
-    kernels = {11: RELU, 12: GEMM, 13: REDUCE, 14: RELU, 15: GEMM, 23: GEMM}
-    activities = [part for time_ns, name in kernels.items() for part in launch(time_ns, name)] + launch(24, GEMM, 6)
-    trace = traced(recorded(tmp_path / "a", activities, [*call(10, 8), *call(20, 24), *call(21, 16, thread=6)]))
-    assert owners(trace) == [None, 8, 8, None, None, 24, 16]
+def test_launches_need_no_record_until_the_program_has_more_threads(tmp_path):
+    """The first thread is slow to launch its second GEMM, and the record of the last launch is lost."""
+    kernels = {11: GEMM, 12: REDUCE, 13: RELU, 14: GEMM, 21: GEMM}
+    activities = [part for time_ns, name in kernels.items() for part in launch(time_ns, name)]
+    activities += launch(24, GEMM, 6) + launch(31, GEMM)
+    events = [*call(10, 8), *call(20, 24), ("more threads", 22), *call(23, 16, thread=6), *call(30, 8)]
+    assert owners(traced(recorded(tmp_path / "a", activities, events))) == [8, 8, None, None, 24, 16, None]
+
+
+def test_a_cupti_without_launch_times_is_named_as_the_cause_of_missing_shapes(tmp_path):
+    trace = traced(recorded(tmp_path / "a", launch(0, GEMM), call(0, 8)))
+    assert not trace.gemms and "no launch times" in trace.notes[0]
 
 
 def test_runs_of_kernels_are_found_where_cupti_finds_them_one_by_one(monkeypatch):

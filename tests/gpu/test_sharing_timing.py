@@ -40,7 +40,7 @@ def split():
 def measured(*notations):
     from gemmscope.experiments import concurrency
 
-    return concurrency.measure([StreamSpec.parse(each) for each in notations], scale=1, match=False, rounds=3)
+    return concurrency.measure([StreamSpec.parse(notation) for notation in notations], scale=1, match=False, rounds=3)
 
 
 def every_build(card):
@@ -76,7 +76,9 @@ def test_the_prediction_agrees_with_the_stamps_for_every_pair_of_our_kernels(car
     with ThreadPoolExecutor() as pool:
         list(pool.map(precompile, [variant for variant, _ in builds]))
     shares = {"together": [], "hand-over": [], "apart": []}
-    for (host, a), (guest, b) in itertools.product(*([build(*each, index) for each in builds] for index in range(2))):
+    for (host, a), (guest, b) in itertools.product(
+        *([build(*settings, index) for settings in builds] for index in range(2))
+    ):
         timer.run(
             [timer.Step(timer.plain_stream(0), a.launch), timer.Step(timer.plain_stream(1), b.launch, follows=True)]
         )
@@ -84,7 +86,7 @@ def test_the_prediction_agrees_with_the_stamps_for_every_pair_of_our_kernels(car
         prediction, seen = Prediction(host, guest), residency.residency(tiles)
         assert prediction.agrees(*tiles, seen), (host.kernel.name, guest.kernel.name, prediction.outcome)
         shares[prediction.outcome].append(seen.shared_share)
-    print({outcome: (len(each), min(each), stats.median(each), max(each)) for outcome, each in shares.items()})
+    print({outcome: (len(found), min(found), stats.median(found), max(found)) for outcome, found in shares.items()})
     assert min(shares["together"]) > 0.5 > stats.median(shares["hand-over"]) and max(shares["apart"]) == 0
 
 
@@ -94,11 +96,11 @@ def test_a_split_is_stamped_on_exactly_the_sms_granted(card, split):
 
     specs = [StreamSpec.parse(f"simt:f32:4096x4096x256:green={split}"), StreamSpec.parse("simt:f32:4096x4096x256")]
     stamps = timestamps.measure(specs)
-    a, b = (set(each.tiles.sm) for each in stamps.lanes)
+    a, b = (set(stream.tiles.sm) for stream in stamps.lanes)
     assert (len(a), len(b), a & b) == (split, card.sm_count - split, set())
-    for bar, each in zip(stamps.bars, stamps.lanes, strict=True):
-        assert each.tiles.start_ns.min() / 1000 == pytest.approx(bar.start, abs=10)
-        assert each.tiles.end_ns.max() / 1000 == pytest.approx(bar.end, abs=10)
+    for bar, stream in zip(stamps.bars, stamps.lanes, strict=True):
+        assert stream.tiles.start_ns.min() / 1000 == pytest.approx(bar.start, abs=10)
+        assert stream.tiles.end_ns.max() / 1000 == pytest.approx(bar.end, abs=10)
 
 
 def test_an_impossible_split_names_the_nearest(card, split):
@@ -130,7 +132,9 @@ def test_priority_shortens_the_wait_and_reserved_sms_end_it(split):
 
     (batch,) = arrivals.measure("chosen", StreamSpec.parse("simt:f32:4096").gemm, None, split, [0.1] * 5)
     length_us = stats.median(batch.large_alone_us)
-    equal, high, reserved = (stats.median([one.response_us for one in each]) for each in batch.arrivals.values())
+    equal, high, reserved = (
+        stats.median([one.response_us for one in arrivals]) for arrivals in batch.arrivals.values()
+    )
     assert reserved < 15 and high < equal / 2 and equal > length_us / 2
     assert stats.median([one.moment_us for one in batch.arrivals["equal"]]) == pytest.approx(length_us / 10, rel=0.15)
 
@@ -150,4 +154,6 @@ def test_on_every_split_cublas_runs_or_is_refused_and_the_streams_run_at_once(sp
         steps = [timer.Step(place.stream, timer.spin(200)) for place in streams.places(specs)]
         timer.warm(steps)
         assert elapsed(timer.run(steps)) < 300, size
-    assert len(refused) < len(green.sizes()) / 4 and all("cannot be launched on these" in each for each in refused)
+    assert len(refused) < len(green.sizes()) / 4 and all(
+        "cannot be launched on these" in message for message in refused
+    )

@@ -68,6 +68,10 @@ def test_a_long_trace_is_whole_and_small(blocks):
     assert blocks["added_mb"] < 500
 
 
+def test_blocks_that_begin_after_cuda_has_started_know_their_gemms(blocks):
+    assert blocks["calls"] == [4, 8]
+
+
 def test_code_loaded_before_the_trace_is_not_guessed_at(blocks):
     assert "unknown" in blocks["late"] and "loaded before the trace began" in blocks["late"]
 

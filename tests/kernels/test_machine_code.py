@@ -43,8 +43,8 @@ def assert_fit_for_its_job(variant, capability, stamps=False):
     if capability == (7, 0):
         return  # The disassembler has dropped it.
     code = instructions(cubin)
-    mnemonics = {each.mnemonic for each in code}
-    tensor = {each.mnemonic for each in code if each.is_tensor}
+    mnemonics = {instruction.mnemonic for instruction in code}
+    tensor = {instruction.mnemonic for instruction in code if instruction.is_tensor}
     if variant.kernel in ("naive", "simt"):
         assert not tensor
         assert ("DFMA" if variant.dtype == "f64" else "FFMA") in mnemonics
@@ -53,19 +53,19 @@ def assert_fit_for_its_job(variant, capability, stamps=False):
         assert "UTMALDG" in mnemonics
         assert ("UTMASTG" in mnemonics) == variant.c_aligned
         # When the compiler cannot prove that wgmma may run ahead, it waits after every single one.
-        waits = sum(each.opcode == "WARPGROUP.DEPBAR.LE" for each in code)
-        assert 4 * waits <= sum(each.is_tensor for each in code)
+        waits = sum(instruction.opcode == "WARPGROUP.DEPBAR.LE" for instruction in code)
+        assert 4 * waits <= sum(instruction.is_tensor for instruction in code)
     else:
         assert tensor == {"DMMA" if variant.dtype == "f64" else "HMMA"}
         assert ("LDGSTS" in mnemonics) == (capability >= (8, 0))
     if capability == HOPPER:
-        in_loop = {each.mnemonic for each in sass.inner_loop(code)}
+        in_loop = {instruction.mnemonic for instruction in sass.inner_loop(code)}
         assert not in_loop & {"LDL", "STL"}, f"{variant.entry} spills registers in layout {variant.layout}"
 
 
 def assert_all_fit(builds):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda each: assert_fit_for_its_job(*each), builds))
+        list(pool.map(lambda build: assert_fit_for_its_job(*build), builds))
 
 
 @pytest.mark.parametrize(("kernel", "dtype"), OWN)
@@ -109,9 +109,13 @@ def test_helpers():
 
 
 def test_repack_moves_whole_vectors():
-    accesses = [each for each in instructions(build("repack.cu", {}, HOPPER)) if each.mnemonic in ("LDG", "STG")]
+    accesses = [
+        instruction
+        for instruction in instructions(build("repack.cu", {}, HOPPER))
+        if instruction.mnemonic in ("LDG", "STG")
+    ]
     assert accesses
-    assert all(".128" in each.opcode for each in accesses)
+    assert all(".128" in instruction.opcode for instruction in accesses)
 
 
 @pytest.mark.parametrize(
@@ -120,4 +124,4 @@ def test_repack_moves_whole_vectors():
 def test_neighbouring_sums_leave_in_one_store(kernel, dtype, bits):
     variant = variants(kernel, dtype, "NT", HOPPER)[0]
     code = instructions(build(variant.source, variant.defines(), HOPPER))
-    assert f"STG.E.{bits}.STRONG.SM" in {each.opcode for each in code}
+    assert f"STG.E.{bits}.STRONG.SM" in {instruction.opcode for instruction in code}

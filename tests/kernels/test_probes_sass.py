@@ -61,9 +61,9 @@ def holds(code, loop, step, capability=(9, 0)):
     for term in loop.terms:
         wanted.update({opcode: count * term.steps * loop.groups for opcode, count in step(term.operation).items()})
     found = Counter(
-        next((opcode for opcode in wanted if re.fullmatch(opcode, each.opcode)), "other")
-        for each in code
-        if each.mnemonic not in IDLE
+        next((opcode for opcode in wanted if re.fullmatch(opcode, instruction.opcode)), "other")
+        for instruction in code
+        if instruction.mnemonic not in IDLE
     )
     # The counter and the branch. For other cards the compiler may add a vote or some moves, and unroll further.
     overhead, unrollings = (3, [1]) if capability == (9, 0) else (8, [1, 2, 4])
@@ -78,7 +78,7 @@ def flaws(source, probes, capability, step):
     listing = disassemble(compile_source(source, defines(*probes), architecture(capability)))
     loops = {part.split()[0]: sass.loops(sass.instructions(part)) for part in listing.split("Function : ")[1:]}
     return [
-        (capability, probe.entry, [dict(Counter(each.opcode for each in code)) for code in loops[probe.entry]])
+        (capability, probe.entry, [dict(Counter(line.opcode for line in code)) for code in loops[probe.entry]])
         for probe in probes
         if not all(any(holds(code, role.loop, step, capability) for code in loops[probe.entry]) for role in probe.roles)
     ]
@@ -109,8 +109,8 @@ def test_every_mix_of_the_recorded_runs(check):
 
     if not probes.nvrtc().startswith("13"):
         pytest.skip("the recorded runs were compiled by CUDA 13")
-    results = (each for run in store.recorded("pipes").values() for each in run.results if isinstance(each, Mixed))
-    trials = [pipe_trials.together(Blend(each.kinds, each.counts, each.placement)) for each in results]
+    results = (mix for run in store.recorded("pipes").values() for mix in run.results if isinstance(mix, Mixed))
+    trials = [pipe_trials.together(Blend(mix.kinds, mix.counts, mix.placement)) for mix in results]
     assert check(pipe_trials.SOURCE, trials, pipe_step) == []
 
 
@@ -153,5 +153,5 @@ def test_a_loop_with_too_little_or_too_much_is_noticed():
     loop = Loop(2, (Term("hmma", 1), Term("ffma", 1, 2)))
     right = ["HMMA.16816.F32", "FFMA", "FFMA"] * 2 + ["IADD3", "ISETP", "BRA"]
     listings = (right, right[1:], [*right, "FFMA"], [*right, "MOV"])
-    codes = [[sass.Instruction(0, "", opcode, "") for opcode in each] for each in listings]
+    codes = [[sass.Instruction(0, "", opcode, "") for opcode in opcodes] for opcodes in listings]
     assert [holds(code, loop, pipe_step) for code in codes] == [True, False, False, False]

@@ -250,7 +250,7 @@ def test_slim_kernels_share_sms(pair):
     from gemmscope.gpu.own import OwnGemm
     from gemmscope.work.operands import Operands
 
-    gemms = [Gemm.parse(f"{each}:4096:slim=yes") for each in pair]
+    gemms = [Gemm.parse(f"{family}:4096:slim=yes") for family in pair]
     streams = [OwnGemm(gemm, Operands(gemm), stamps=True) for gemm in gemms]
     steps = [timer.Step(timer.plain_stream(index), stream.launch) for index, stream in enumerate(streams)]
     timer.warm(steps)
@@ -262,5 +262,5 @@ def test_slim_kernels_share_sms(pair):
         stream.operands.verify(gemm)
     timestamps = [stream.read_stamps() for stream in streams]
     for sm in range(sm_count()):
-        here = [each[each["sm"] == sm] for each in timestamps]
-        assert max(each["start_ns"].min() for each in here) < min(each["end_ns"].max() for each in here)
+        here = [tiles[tiles["sm"] == sm] for tiles in timestamps]
+        assert max(tiles["start_ns"].min() for tiles in here) < min(tiles["end_ns"].max() for tiles in here)

@@ -28,7 +28,7 @@ architecture = compiler.architecture(loader.capability())
 with ThreadPoolExecutor() as pool:
     list(
         pool.map(
-            lambda each: compiler.compile_source(each[1].source, each[1].defines(), architecture), by_entry.values()
+            lambda entry: compiler.compile_source(entry[1].source, entry[1].defines(), architecture), by_entry.values()
         )
     )
 

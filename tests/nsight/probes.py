@@ -19,7 +19,11 @@ probes += [(routes.SOURCE, plan.latency()[0]) for plan in plans]
 constants = {plan.operation: plan.constants for plan in plans}
 
 with ThreadPoolExecutor() as pool:
-    list(pool.map(lambda each: compiler.compile_source(each[0], defines(each[1]), compiler.architecture(card)), probes))
+    list(
+        pool.map(
+            lambda build: compiler.compile_source(build[0], defines(build[1]), compiler.architecture(card)), probes
+        )
+    )
 
 for source, probe in probes:
     loops._run([loops._Launch(loader.load_kernel(source, probe.entry, defines(probe)), probe, constants)], 1)

@@ -39,6 +39,15 @@ with gemmscope.trace() as run:
     numbers + numbers
 found["late"] = str(run)
 
+found["calls"] = []
+for size in (256, 512):
+    matrix, run = cupy.ones((size, size), "float32"), gemmscope.trace()
+    matrix @ matrix
+    with run:
+        for _ in range(size // 64):
+            matrix @ matrix
+    found["calls"] += run.gemms["calls"].tolist()
+
 with gemmscope.trace() as run:
     numbers + numbers
     cupti.call("cuptiActivityRegisterCallbacks", cupti._lend_buffer, ignore)
