@@ -67,7 +67,10 @@ def _upload() -> None:
         for file in st.session_state[key]:
             _attempt(partial(_save_upload, file.getvalue()), f"{file.name} was not added", f"Added {file.name}.")
 
-    st.file_uploader("Add run files", type="json", accept_multiple_files=True, key=key, on_change=take)
+    limit = store.MOST_BYTES // 2**20
+    st.file_uploader(
+        "Add run files", type="json", accept_multiple_files=True, key=key, on_change=take, max_upload_size=limit
+    )
     st.caption(f"Runs are saved in {plain(str(saved_runs.folder()))}. `GEMMSCOPE_DATA_DIR` moves that folder.")
 
 

@@ -16,7 +16,7 @@ from gemmscope.model.base import Refusal, explain
 from gemmscope.model.run import FORMAT, Run
 from gemmscope.paths import RECORDED_DIR
 
-_MOST_BYTES = 200 * 2**20
+MOST_BYTES = 200 * 2**20
 # Parsing takes memory by the value, not by the byte. The longest trace and the longest list of shapes stay below these.
 _MOST_PARTS = {
     "values": (b",", 14_000_000),
@@ -33,8 +33,8 @@ class _Header(BaseModel):
 
 def loads(content: bytes) -> Run:
     """Raises Refusal, with the cause, for anything but a run that this version can show."""
-    if len(content) > _MOST_BYTES:
-        raise Refusal(f"it is larger than {_MOST_BYTES // 2**20} MB, which is the limit")
+    if len(content) > MOST_BYTES:
+        raise Refusal(f"it is larger than {MOST_BYTES // 2**20} MB, which is the limit")
     for parts, (mark, most) in _MOST_PARTS.items():
         if content.count(mark) > most:
             raise Refusal(f"it is damaged or not a run file (it has over {most:,} {parts}, which is the limit)")
@@ -61,7 +61,7 @@ def loads(content: bytes) -> Run:
 def load(path: Path) -> Run:
     try:
         with path.open("rb") as file:
-            return loads(file.read(_MOST_BYTES + 1))
+            return loads(file.read(MOST_BYTES + 1))
     except (OSError, Refusal) as error:
         raise Refusal(f"cannot open {path.name}: {getattr(error, 'strerror', error)}") from None
 

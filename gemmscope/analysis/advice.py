@@ -62,7 +62,9 @@ def advise(spec: AdviseSpec, results: Sequence[object] = (), measured_on: Card |
         changes += [*host_advice.pinning(traced.results[0], results), *host_advice.overlapping(traced.results[0])]
     scope = "GPU time only" if first else "" if traced else "GEMM time"
     changes = [change._replace(scope=scope) for change in changes]
-    changes.sort(key=lambda change: (-(change.saved_us or 0), -change.at_stake_us))
+    changes.sort(
+        key=lambda change: (not change.saved_us, bool(change.condition), -(change.saved_us or 0), -change.at_stake_us)
+    )
     ranked = first + changes or [_nothing(spec, bool(found))]
     return Advice(spec, ranked + last, plan.called, found, whole_us, measured_on if results else None)
 

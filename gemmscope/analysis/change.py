@@ -29,6 +29,8 @@ class Change(NamedTuple):
     """What kind of time is saved, unless it is the program's wall time."""
     at_stake_us: float = 0.0
     """It ranks the changes that have no saving."""
+    condition: str = ""
+    """What the saving depends on, which no replay can show. Such a change ranks behind those that are sure."""
 
     @property
     def share(self) -> float | None:
@@ -43,7 +45,7 @@ class Change(NamedTuple):
         if self.saved_us is None or self.share is None:
             return ""
         amount = f"{duration(self.saved_us)} of {duration(self.whole_us)} ({percent(self.share)})"
-        return f"{amount}, in {self.scope}" if self.scope else amount
+        return ", ".join(filter(None, [amount, self.scope and f"in {self.scope}", self.condition]))
 
     def __str__(self) -> str:
         touched = f" ({counted(len(self.gemms), 'GEMM')})" if self.gemms else ""

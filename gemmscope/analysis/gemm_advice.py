@@ -109,6 +109,7 @@ def _change(remedy: Remedy, saving: Saving, remark: str) -> Change:
         price,
         gemms=tuple(call.gemm for call in remedy.variants),
         at_stake_us=sum(call.weight_us for call in remedy.variants),
+        condition="if your matrices suit it" if remedy.kind == "hybrid" else "",
     )
 
 
@@ -147,12 +148,19 @@ def _errors(saving: Saving) -> str:
 def _tf32_words(remedy: Remedy, saving: Saving) -> tuple[str, str, str]:
     how = 'In PyTorch: torch.set_float32_matmul_precision("high").'
     price = _errors(saving) or "The inputs are rounded to 10 bits of mantissa. "
-    return remedy.title, "FP32 runs on the CUDA cores, and TF32 on the tensor cores.", price + how
+    why = "FP32 runs on the CUDA cores, and TF32 on the tensor cores."
+    if not all(padding.is_aligned(call.gemm) for call in remedy.variants):
+        why += " Their rows are not all aligned, which costs TF32 more, so run advise again afterwards."
+    return remedy.title, why, price + how
 
 
 def _hybrid_words(remedy: Remedy, saving: Saving) -> tuple[str, str, str]:
     why = "It builds FP32 products from FP16 ones on the tensor cores, and is an alternative to TF32."
     price = f"{_errors(saving)}Each call must be changed to gemmscope.matmul, which has no autograd."
+    price += (
+        " It is slower than now where terms cancel or a few values dominate, as with outlier channels or a softmax's"
+        " gradients: try your matrices first, with `gemmscope modes --a a.npy --b b.npy`."
+    )
     if any(call.gemm.beta or call.gemm.epilogue != "none" for call in remedy.variants):
         price += " A bias, an activation or a beta then needs a kernel of its own, which is not counted."
     return remedy.title, why, price

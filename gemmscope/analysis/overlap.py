@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gemmscope.analysis import intervals, stats
 from gemmscope.analysis.stream_specs import leading_gemm
-from gemmscope.analysis.wording import capitalised, listed, percent, series_name
+from gemmscope.analysis.wording import capitalised, figures, listed, percent, series_name
 from gemmscope.model.operation import Operation
 from gemmscope.model.overlap import Bar, OverlapResult
 
@@ -104,8 +104,12 @@ def _copies_hidden(result: OverlapResult) -> list[str]:
     others = [(bar.start, bar.end) for bar in result.concurrent if bar.lane not in hosts]
     if not (copies and others and result.source == "cupti"):
         return []
-    hidden = intervals.length(intervals.overlapped([copies, others])) / intervals.length(copies)
+    both_us = intervals.length(intervals.overlapped([copies, others]))
+    hidden, covered = both_us / intervals.length(copies), both_us / intervals.length(intervals.merged(others))
     memory = listed(dict.fromkeys(hosts.values()))
+    if covered > _DIFFERENT * hidden:
+        longer = f"Copying, with {memory} host memory, takes {figures(covered / hidden)}× as long as the other work"
+        return [f"{longer}, of which {percent(covered)} is hidden behind it."]
     return [f"Of the time spent copying, with {memory} host memory, {percent(hidden)} is hidden behind other work."]
 
 

@@ -48,7 +48,7 @@ def verdict(run: ModesRun) -> str:
             elements = f", and {percent(off)} of its elements are off by 1% or more" if worse else ""
             sentences.append(f"{name} {how_fast} with an error of {timing.error:.1e}{times}{elements}.")
             if name == "hybrid" and speed.measurable and speed.value < 1:
-                sentences.append("It is slow on small matrices, and where terms cancel or span a wide range.")
+                sentences.append("It is slow on small matrices, and where terms cancel or a few values dominate.")
     return " ".join(sentences)
 
 

@@ -130,11 +130,11 @@ def _wrapped(paragraph: str, indent: str = "") -> str:
 
 
 def _headlines(advice: Advice) -> list[Headline]:
-    best = max(advice.changes, key=lambda change: change.saved_us or 0)
+    best = next((change for change in advice.changes if change.saved_us), advice.changes[0])
     saving = Headline("Largest saving", "None measured")
     if best.saved_us and best.share:
         note = f"{percent(best.share)} of {duration(advice.whole_us)}" + (f", in {best.scope}" if best.scope else "")
-        saving = Headline("Predicted saving", duration(best.saved_us), note)
+        saving = Headline("Saving at best" if best.condition else "Predicted saving", duration(best.saved_us), note)
     if not advice.spec.traced:
         calls = counted(sum(call.calls for call in advice.called), "call")
         replayed = Headline("Replayed", f"{len(advice.replays):,}", f"of {counted(len(advice.called), 'shape')}")
@@ -162,7 +162,8 @@ def _savings(run: AdviseRun, advice: Advice) -> go.Figure:
         text=[percent(change.share or 0) for change in shown], textposition="auto", selector={"name": "saved"}
     )
     note = "Each change is measured by itself, so the savings of changes to the same GEMMs do not add up"
-    return finish(figure, run, analysis.verdict(advice), [note], height=30 + 44 * len(shown), left=240)
+    notes = [note, *(f"{change.title} only {change.condition}" for change in shown if change.condition)]
+    return finish(figure, run, analysis.verdict(advice), notes, height=30 + 44 * len(shown), left=240)
 
 
 def _replays(run: AdviseRun, advice: Advice) -> go.Figure:

@@ -74,7 +74,8 @@ def _headlines(run: SweepRun) -> list[Headline]:
         return [*found, Headline("Steepest cliff", f"{rate(after) / rate(before) - 1:.0%}", where)]
     for timing in sorted(largest, key=rate, reverse=True):
         if timing.gemm.kernel != "cublas" and (cublas := cublas_for(timing, largest)):
-            return [*found, Headline("Against cuBLAS", rate_ratio(timing, cublas).times, series_name(timing.gemm))]
+            note = f"{series_name(timing.gemm)}, {timings.rate_text(timing)}"
+            return [*found, Headline("Against cuBLAS", rate_ratio(timing, cublas).times, note)]
     return found
 
 

@@ -47,6 +47,13 @@ def test_fp32_is_offered_tf32_and_hybrid_with_their_errors():
     assert "A relative error of" in hybrid.price and "needs a kernel of its own" in hybrid.price
 
 
+def test_hybrid_depends_on_the_data_so_it_ranks_behind_smaller_savings_that_are_sure():
+    program = traces.program(step("cublas:f32:4096", "cublas:bf16:4096x4095x4096"))
+    _, pad, hybrid = figures.changes(advised(program))
+    assert (pad.kind, hybrid.kind) == ("pad", "hybrid") and pad.saved_us < hybrid.saved_us
+    assert hybrid.saving.endswith("if your matrices suit it") and "gemmscope modes --a" in hybrid.price
+
+
 def test_nothing_is_called_not_worth_changing_before_a_replay():
     assert figures.changes(traces.program(step(LAYER)))[0].title == "No change was found"
 

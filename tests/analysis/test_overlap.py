@@ -120,3 +120,11 @@ def test_a_short_copy_that_is_hidden_whole_is_called_so_though_it_gains_little()
     bars = (Bar(0, 0, 0, 100), Bar(1, 0, 10, 12))
     verdict = overlap.verdict(measured.model_copy(update={"lanes": (measured.lanes[0], copy), "concurrent": bars}))
     assert verdict.endswith("with pinned host memory, 100% is hidden behind other work.")
+
+
+def test_a_long_copy_is_said_to_hide_the_other_work():
+    measured = result(PAIR, concurrent_us=199)
+    copy = measured.lanes[1].model_copy(update={"lane": StreamSpec.parse("h2d:1MiB")})
+    bars = (Bar(0, 0, 10, 40), Bar(1, 0, 0, 90))
+    verdict = overlap.verdict(measured.model_copy(update={"lanes": (measured.lanes[0], copy), "concurrent": bars}))
+    assert verdict.endswith("takes 3.00× as long as the other work, of which 100% is hidden behind it.")
