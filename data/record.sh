@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The commands that made data/runs/. Run it from the repository's root on an idle GPU to record them afresh.
-# All ran on an H100 but the last three, which ran on an H200.
+# All ran on an H100 but the last, which ran on an H200.
 set -e
 
 gemmscope overlap wgmma:f16:4096 simt:f32:4096 --match --curve --stamps -o data/runs/overlap-f16-f32.json
@@ -51,7 +51,7 @@ gemmscope advise -o data/runs/advise-train.json examples/train.py
 gemmscope gemm hybrid:f32:4096 hybrid:f32:8192 cublas:f32:4096 cublas:f32:8192 tf32x3:f32:4096 tf32x3:f32:8192 --load examples/triton_tf32x3.py -o data/runs/gemm-hybrid.json
 gemmscope gemm hybrid:f32:4096 hybrid:f32:8192 cublas:f32:4096 cublas:f32:8192 tf32x3:f32:4096 tf32x3:f32:8192 --sustained --load examples/triton_tf32x3.py -o data/runs/gemm-hybrid-sustained.json
 gemmscope gemm cublas:f64:8192 cublas:f32:8192 cublas:tf32:8192 cublas:f16:8192 cublas:bf16:8192 cublas:i8:8192 cublas:fp8:8192 cublas:f16:256 -o data/runs/gemm-cublas.json
-
 gemmscope trace -o data/runs/trace-cholesky.json examples/cholesky.py
+gemmscope bench -o data/runs/bench-h100.json
+
 gemmscope sweep cublas:f16 wgmma:f16 mma:f16 wmma:f16 hybrid:f32 cublas:f32 simt:f32 --sizes 128..8192 -o data/runs/sweep-square-h200.json
-gemmscope bench -o data/runs/bench-h200.json

@@ -1,6 +1,7 @@
 """Fits the constants of gemmscope/model/cost.py to a GPU. These are figures, not tests.
 
-`python -m tests.fit_costs measure FILE [SEED [SECONDS]]` times the most promising plans of random shapes, and cuBLAS.
+`python -m tests.fit_costs measure KERNEL FILE [SEED [SECONDS]]` times cuBLAS and the best plans of random shapes.
+KERNEL is one that the benchmark has a family for, such as wgmma:bf16.
 `python -m tests.fit_costs fit FILE...` needs SciPy and no GPU. It prints constants, and how well they choose.
 """
 
@@ -36,14 +37,15 @@ def small_c(rng):
     return *rng.choice([(short, long), (long, short)]), 8 * rng.randint(128, 768)
 
 
-def shapes(seed):
+def shapes(kernel, seed):
     rng = random.Random(seed)
-    wgmma = {name: draw for name, (kernel, draw) in families.FAMILIES.items() if kernel == "wgmma:bf16"}
-    for name, draw in itertools.cycle([*wgmma.items(), *[("bf16 small C", small_c)] * 3]):
-        yield name, Gemm.parse("wgmma:bf16:{}x{}x{}".format(*draw(rng)))
+    draws = [(name, draw) for name, (timed, draw) in families.FAMILIES.items() if timed == kernel]
+    draws += [("bf16 small C", small_c)] * 3 if kernel == "wgmma:bf16" else []
+    for name, draw in itertools.cycle(draws):
+        yield name, Gemm.parse("{}:{}x{}x{}".format(kernel, *draw(rng)))
 
 
-def measure(file, seed=0, seconds=60):
+def measure(kernel, file, seed=0, seconds=60):
     import cupy
 
     from gemmscope.gpu import loader, timer
@@ -55,7 +57,7 @@ def measure(file, seed=0, seconds=60):
 
     inputs, outputs, scratch = (cupy.empty(size, "u1") for size in (POOL_BYTES, POOL_BYTES, SCRATCH_BYTES))
     counters, stream, gpu = cupy.zeros(2**20, "u1"), timer.plain_stream(0), (loader.sm_count(), loader.capability())
-    elements.fill_random(inputs, "bf16", 0)
+    elements.fill_random(inputs, kernel.partition(":")[2], 0)
     cupy.cuda.runtime.deviceSynchronize()
 
     def build(variant):
@@ -85,7 +87,7 @@ def measure(file, seed=0, seconds=60):
 
     rows, end = [], time.monotonic() + float(seconds)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for family, gemm in shapes(int(seed)):
+        for family, gemm in shapes(kernel, int(seed)):
             if time.monotonic() > end:
                 break
             if cost.estimated_us((plans := sorted(set(options(gemm, *gpu)), key=cost.estimated_us))[0]) < 600:
@@ -94,14 +96,14 @@ def measure(file, seed=0, seconds=60):
                 cublas_us, *plans_us = time_shape(gemm, plans)
                 rows.append((family, plans, plans_us, cublas_us))
     Path(file).write_bytes(pickle.dumps(rows))
-    report(rows, cost.TmaCosts())
+    report(rows, cost.costs_of(rows[0][1][0]))
 
 
 def report(rows, costs):
     """cuBLAS's time over that of the plan that these costs choose, and over that of the fastest plan."""
     ratios = {}
     for family, plans, plans_us, cublas_us in rows:
-        chosen = np.argmin([cost.tma_us(cost.demand(plan), costs) for plan in plans])
+        chosen = np.argmin([cost.time_us(cost.demand(plan), costs) for plan in plans])
         ratios.setdefault(family, []).append((cublas_us / plans_us[chosen], cublas_us / min(plans_us)))
     for family, pairs in ratios.items():
         mean, worst, under = np.exp(np.log(pairs).mean(0)), np.min(pairs, 0), (np.array(pairs) < 0.85).sum(0)
@@ -113,6 +115,7 @@ def fit(*files):
     from scipy.optimize import least_squares
 
     rows = [row for file in files for row in pickle.loads(Path(file).read_bytes())]
+    old = cost.costs_of(rows[0][1][0])
     demands = cost.Demand(*np.array([cost.demand(plan) for row in rows for plan in row[1]], float).T)
     measured = np.concatenate([row[2] for row in rows])
     shape = np.repeat(np.arange(len(rows)), [len(row[1]) for row in rows])
@@ -120,13 +123,13 @@ def fit(*files):
 
     def errors(values):
         # Only the order of one shape's fast plans matters, so what they all miss by counts little.
-        missed = np.log(cost.tma_us(demands, cost.TmaCosts(*values)) / measured)
+        missed = np.log(cost.time_us(demands, old._make(values)) / measured)
         missed -= 0.85 * (np.bincount(shape, missed) / np.bincount(shape))[shape]
         return np.append(weights * missed, INERTIA * (values / start - 1) * (start > 1e-5))
 
-    start = np.array(cost.TmaCosts()) + 1e-6
+    start = np.array(old) + 1e-6
     found = least_squares(errors, start, bounds=(0, np.inf), x_scale=start + 1e-3, loss="soft_l1", f_scale=0.1)
-    for costs in (cost.TmaCosts(), cost.TmaCosts(*(round(float(f"{value:.3g}"), 7) for value in found.x))):
+    for costs in (old, old._make(round(float(f"{value:.3g}"), 7) for value in found.x)):
         print(costs)
         report(rows, costs)
 

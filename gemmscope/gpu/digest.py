@@ -147,14 +147,11 @@ def _gemms(
 
 
 def _sites(process: Recorded, rows: pd.DataFrame, functions: Sequence[Function]) -> list[gemm_calls.Site]:
-    threads = dict(zip(process.launches["correlation"].tolist(), process.launches["thread"].tolist(), strict=True))
-    launched = rows[~rows["graphed"] & (rows["queued"] > 0)]
-    moments = zip(launched["site"].tolist(), launched["queued"].tolist(), strict=True)
-    when = {
-        site: (queued, threads.get(site, process.first_thread))
-        for site, queued in moments
-        if site in threads or queued < process.one_thread_until
-    }
+    alone = rows[~rows["graphed"] & rows["queued"].between(0, process.one_thread_until, inclusive="neither")]
+    sites, launches = alone["site"].tolist(), process.launches
+    when = {site: (queued, process.first_thread) for site, queued in zip(sites, alone["queued"].tolist(), strict=True)}
+    moments = zip(launches["start"].tolist(), launches["thread"].tolist(), strict=True)
+    when |= zip(launches["correlation"].tolist(), moments, strict=True)
     when |= {-place: moment for place, moment in enumerate(process.nodes.values(), 1)}
     distinct = rows.drop_duplicates("site")
     return [
@@ -185,7 +182,5 @@ def _missing(processes: Sequence[Recorded], unrecorded: int) -> Iterator[str]:
     if count := sum(not process.ended for process in processes):
         who = "the process" if len(processes) == 1 else f"{count} of {len(processes)} processes"
         yield f"Incomplete: {who} crashed, was killed or still ran, which loses the last records"
-    if any(process.calls and not process.kernels["queued"].any() and not process.nodes for process in processes):
-        yield "GEMMs have no shape, since CUPTI gave no launch times: call gemmscope.trace() before CUDA starts"
     if unrecorded:
         yield f"Incomplete: GEMMs also ran in native programs ({unrecorded}), whose kernels are not recorded"

@@ -61,7 +61,7 @@ class Recorder:
         self._events: collections.deque[tuple[Any, ...]] = collections.deque()
         self._kernels = 0
         self._first_thread: int | None = None
-        self._tells_threads_apart = False
+        self._records_launches = False
         self._flusher: threading.Thread | None = None
         self._ended = threading.Event()
         self._start_with_cuda = False
@@ -80,8 +80,9 @@ class Recorder:
             self.subscribed = False
             libcupti.call("cuptiSubscribe", ctypes.byref(self._subscriber), self._callbacks[2], None)
             self.subscribed = True
-            # CUPTI asks for this before CUDA starts.
-            libcupti.call("cuptiActivityEnableLatencyTimestamps", 1)
+            if start_with_cuda:
+                # A kernel's record then says when it was launched. This works only before CUDA has started.
+                libcupti.call("cuptiActivityEnableLatencyTimestamps", 1)
             for event in (_CONTEXT_CREATED, _MODULE_LOADED, _NODE_CREATED, _NODE_CLONED):
                 libcupti.call("cuptiEnableCallback", 1, self._subscriber, _RESOURCE_DOMAIN, event)
             # CuPy loads cuBLAS at its first product. Creating the handle allocates, just before that product is logged.
@@ -93,12 +94,12 @@ class Recorder:
         clock = ctypes.CDLL("libstdc++.so.6")["_ZNSt6chrono3_V212system_clock3nowEv"]
         libcupti.call("cuptiActivityRegisterTimestampCallback", clock)
         libcupti.call("cuptiActivityRegisterCallbacks", *self._callbacks[:2])
-        # A kernel's record then says when it was launched, which ties it to the logged call before it.
-        libcupti.call("cuptiActivityEnableLatencyTimestamps", 1)
         for kind in _KINDS:
             libcupti.call("cuptiActivityEnable", kind)
+        self._kernels, self._first_thread, self._records_launches = 0, None, not self._start_with_cuda
+        if self._records_launches:
+            _record_launch_calls()
         self._attach_logger()
-        self._kernels, self._first_thread, self._tells_threads_apart = 0, None, False
         self._write("start", os.getpid(), os.environ.get("RANK", ""), time.time_ns())
         self._ended.clear()
         self._flusher = threading.Thread(target=self._flush_until_ended, name="gemmscope-flush", daemon=True)
@@ -189,7 +190,7 @@ class Recorder:
             key = self._messages[message] = hash(message)
             self._events.append(("message", key, function + b" " + message))
         thread = threading.get_ident() & _THREAD_BITS
-        if self._flusher and not self._tells_threads_apart:
+        if self._flusher and not self._records_launches:
             self._follow_threads(thread)
         self._events.append(("call", time.time_ns(), thread, key))
 
@@ -200,7 +201,7 @@ class Recorder:
             self._events.append(("one thread", thread))
         if thread != self._first_thread or threading.active_count() > 2:
             _record_launch_calls()
-            self._tells_threads_apart = True
+            self._records_launches = True
             self._events.append(("more threads", time.time_ns()))
 
     def _on_event(self, _user: int, domain: int, event: int, data: int) -> None:
@@ -265,7 +266,7 @@ def record_until_exit() -> None:
 
 
 def _record_launch_calls() -> None:
-    """Their records tell which thread launched a kernel.
+    """Their records tell which thread launched a kernel, and when.
 
     Turning single calls on gives no records in CUPTI 13.0, so all are turned on, and the others off where CUPTI can.
     """

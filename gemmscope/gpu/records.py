@@ -35,7 +35,7 @@ KERNEL = np.dtype(
     }
 )
 # CUpti_ActivityAPI
-LAUNCH = np.dtype({"names": ["thread", "correlation"], "formats": ["u4", "u4"], "offsets": [28, 32]})
+LAUNCH = np.dtype({"names": ["start", "thread", "correlation"], "formats": ["i8", "u4", "u4"], "offsets": [8, 28, 32]})
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Recorded:
     launches: np.ndarray = field(default_factory=lambda: np.empty(0, LAUNCH))
     first_thread: int = 0
     """The first to call cuBLAS."""
-    one_thread_until: float = math.inf
+    one_thread_until: float = 0
     """Until then all launches count as that thread's, and `launches` has no records."""
     copies: list[CopyRecord] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)

@@ -138,12 +138,20 @@ class Demand(NamedTuple):
 
 
 def estimated_us(plan: Plan) -> float:
-    if not plan.variant.tma:
-        return pipeline_us(demand(plan), _PIPELINE)
-    return tma_us(demand(plan), _HYBRID if plan.fallback else _WGMMA)
+    return time_us(demand(plan), costs_of(plan))
 
 
-def tma_us(d: Demand, cost: TmaCosts) -> float:
+def costs_of(plan: Plan) -> TmaCosts | PipelineCosts:
+    if plan.variant.tma:
+        return _HYBRID if plan.fallback else _WGMMA
+    return _PIPELINE
+
+
+def time_us(d: Demand, cost: TmaCosts | PipelineCosts) -> float:
+    return _tma_us(d, cost) if isinstance(cost, TmaCosts) else _pipeline_us(d, cost)
+
+
+def _tma_us(d: Demand, cost: TmaCosts) -> float:
     rows = _weighted_rows(d, cost)
     arithmetic = cost.k_tile_per_area * d.area * (1 + cost.power * d.busy + cost.third_consumer * (d.consumers > 2))
     k_tile = _slowest(
@@ -162,7 +170,7 @@ def tma_us(d: Demand, cost: TmaCosts) -> float:
     return _slowest(cost.dram_sharpness, main_loop, _dram_us(d, cost)) + ends + stalls + _other_steps_us(d, cost)
 
 
-def pipeline_us(d: Demand, cost: PipelineCosts) -> float:
+def _pipeline_us(d: Demand, cost: PipelineCosts) -> float:
     arithmetic = d.arithmetic_us * (1 + cost.stream_k_slowdown * (d.shares > 0))
     loads = cost.loaded_row * _weighted_rows(d, cost) * d.k_tiles
     latency = cost.latency / (d.stages - 1) * d.k_tiles / d.resident

@@ -75,9 +75,12 @@ def test_launches_need_no_record_until_the_program_has_more_threads(tmp_path):
     assert owners(traced(recorded(tmp_path / "a", activities, events))) == [8, 8, None, None, 24, 16, None]
 
 
-def test_a_cupti_without_launch_times_is_named_as_the_cause_of_missing_shapes(tmp_path):
-    trace = traced(recorded(tmp_path / "a", launch(0, GEMM), call(0, 8)))
-    assert not trace.gemms and "no launch times" in trace.notes[0]
+def test_a_launchs_own_record_gives_its_time_where_the_kernels_has_none(tmp_path):
+    """As in a `with` block, which begins after CUDA has started."""
+    kernel, api = launch(11, GEMM, 5)
+    untimed = KernelActivity.from_buffer_copy(kernel)
+    untimed.queued = 0
+    assert owners(traced(recorded(tmp_path / "a", [bytes(untimed), api], call(10, 8)))) == [8]
 
 
 def test_runs_of_kernels_are_found_where_cupti_finds_them_one_by_one(monkeypatch):
