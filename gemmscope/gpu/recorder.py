@@ -81,7 +81,7 @@ class Recorder:
             libcupti.call("cuptiSubscribe", ctypes.byref(self._subscriber), self._callbacks[2], None)
             self.subscribed = True
             if start_with_cuda:
-                # A kernel's record then says when it was launched. This works only before CUDA has started.
+                # A kernel's record then says when it was launched. CUPTI supports this only before CUDA has started.
                 libcupti.call("cuptiActivityEnableLatencyTimestamps", 1)
             for event in (_CONTEXT_CREATED, _MODULE_LOADED, _NODE_CREATED, _NODE_CLONED):
                 libcupti.call("cuptiEnableCallback", 1, self._subscriber, _RESOURCE_DOMAIN, event)

@@ -81,6 +81,8 @@ class PipelineCosts(NamedTuple):
     partial_megabyte: float = 0.24
     copy: float = 1
     copied_megabyte: float = 0.6
+    crowded_row: float = 0
+    odd_megabyte: float = 0
 
 
 _WGMMA = TmaCosts()
@@ -93,6 +95,12 @@ _HYBRID = TmaCosts(
     straddled_line=0, straddled_sector=0, issue=0.0877, far_megabyte=0, reread_megabyte=0,
 )  # fmt: skip
 _PIPELINE = PipelineCosts()
+_MMA_F64 = PipelineCosts(
+    launch=2.88, next_tile_per_area=1.77, loaded_row=0.00137, straddled_line=0.0497, straddled_sector=1.96,
+    latency=0.61, dram_megabyte=0.596, out_of_step_megabyte=0.272, sharpness=5.01, stream_k_slowdown=0.0327,
+    stream_k=0.356, stream_k_per_area=9.68, contributor=0.25, contributor_per_area=0.933, split_k=1.65,
+    partial_megabyte=0.323, copy=1.04, copied_megabyte=0.749, crowded_row=0.000545, odd_megabyte=0.482,
+)  # fmt: skip
 _CLOCKS_PER_US = 1980
 
 
@@ -127,6 +135,8 @@ class Demand(NamedTuple):
     """What later waves load that earlier ones have loaded too."""
     transposed_megabytes: float
     """Of C, in stores of only 32 bytes."""
+    odd_megabytes: float
+    """Of C, where an odd leading dimension halves its stores and no other block on the SM hides them."""
     contributors: float
     """To one of stream-K's tiles."""
     splits: float
@@ -144,7 +154,7 @@ def estimated_us(plan: Plan) -> float:
 def costs_of(plan: Plan) -> TmaCosts | PipelineCosts:
     if plan.variant.tma:
         return _HYBRID if plan.fallback else _WGMMA
-    return _PIPELINE
+    return _MMA_F64 if plan.variant.source == "mma_f64.cu" else _PIPELINE
 
 
 def time_us(d: Demand, cost: TmaCosts | PipelineCosts) -> float:
@@ -172,11 +182,11 @@ def _tma_us(d: Demand, cost: TmaCosts) -> float:
 
 def _pipeline_us(d: Demand, cost: PipelineCosts) -> float:
     arithmetic = d.arithmetic_us * (1 + cost.stream_k_slowdown * (d.shares > 0))
-    loads = cost.loaded_row * _weighted_rows(d, cost) * d.k_tiles
+    loads = (cost.loaded_row + cost.crowded_row * d.busy**4) * _weighted_rows(d, cost) * d.k_tiles
     latency = cost.latency / (d.stages - 1) * d.k_tiles / d.resident
     main_loop = _slowest(cost.sharpness, arithmetic, loads, latency, _dram_us(d, cost))
     tiles = (d.whole_tiles + d.shares) * (cost.next_tile + cost.next_tile_per_area * d.area)
-    return cost.launch + main_loop + tiles + _other_steps_us(d, cost)
+    return cost.launch + main_loop + tiles + cost.odd_megabyte * d.odd_megabytes + _other_steps_us(d, cost)
 
 
 def demand(plan: Plan) -> Demand:
@@ -222,6 +232,7 @@ def demand(plan: Plan) -> Demand:
         far_megabytes=_far_bytes(plan) / _MEGA,
         reread_megabytes=_reread_bytes(plan) / _MEGA,
         transposed_megabytes=variant.transposed * gemm.operand_bytes[2] / _MEGA,
+        odd_megabytes=gemm.storage[2][2] % 2 * (plan.blocks_per_sm == 1) * gemm.operand_bytes[2] / _MEGA,
         contributors=contributors,
         splits=variant.split_k,
         partial_megabytes=plan.partial_bytes / _MEGA if variant.split_k else 0,

@@ -46,7 +46,7 @@ for size in (256, 512):
     with run:
         for _ in range(size // 64):
             matrix @ matrix
-    found["calls"] += run.gemms["calls"].tolist()
+    found["calls"] += run.gemms["Calls"].tolist()
 
 with gemmscope.trace() as run:
     numbers + numbers
