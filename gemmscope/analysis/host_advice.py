@@ -15,7 +15,7 @@ from gemmscope.model.advise import ReplayedCopy
 from gemmscope.model.trace import Trace, TraceRun
 
 # The most that recording adds on the host, in µs for each launch and for each GEMM besides: see docs/trace.md.
-_OUR_COST, _PROFILER_COST = (8.0, 14.0), (15.0, 0.0)
+_OUR_COST, _PROFILER_COST = (10.0, 20.0), (15.0, 0.0)
 _MOST_REPLAYED_COPIES = 4
 # A smaller copy is mostly latency, which a replay's time includes and a trace's does not.
 _SMALLEST_REPLAYED_COPY = 2**18
