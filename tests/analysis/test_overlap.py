@@ -114,17 +114,15 @@ def test_a_curve_names_the_sizes_that_gain_and_still_do_not_pay():
     assert verdict.endswith("At 64³, faster kernels on one stream do as well as these overlapped.")
 
 
-def test_a_short_copy_that_is_hidden_whole_is_called_so_though_it_gains_little():
+@pytest.mark.parametrize(
+    ("gemm", "copy", "ending"),
+    [
+        ((0, 100), (10, 12), "with pinned host memory, 100% is hidden behind other work."),
+        ((10, 40), (0, 90), "takes 3.00× as long as the other work, of which 100% is hidden behind it."),
+    ],
+)
+def test_the_shorter_of_a_copy_and_a_gemm_is_called_hidden_though_that_gains_little(gemm, copy, ending):
     measured = result(PAIR, concurrent_us=199)
-    copy = measured.lanes[1].model_copy(update={"lane": StreamSpec.parse("h2d:1MiB")})
-    bars = (Bar(0, 0, 0, 100), Bar(1, 0, 10, 12))
-    verdict = overlap.verdict(measured.model_copy(update={"lanes": (measured.lanes[0], copy), "concurrent": bars}))
-    assert verdict.endswith("with pinned host memory, 100% is hidden behind other work.")
-
-
-def test_a_long_copy_is_said_to_hide_the_other_work():
-    measured = result(PAIR, concurrent_us=199)
-    copy = measured.lanes[1].model_copy(update={"lane": StreamSpec.parse("h2d:1MiB")})
-    bars = (Bar(0, 0, 10, 40), Bar(1, 0, 0, 90))
-    verdict = overlap.verdict(measured.model_copy(update={"lanes": (measured.lanes[0], copy), "concurrent": bars}))
-    assert verdict.endswith("takes 3.00× as long as the other work, of which 100% is hidden behind it.")
+    streams = measured.lanes[0], measured.lanes[1].model_copy(update={"lane": StreamSpec.parse("h2d:1MiB")})
+    bars = Bar(0, 0, *gemm), Bar(1, 0, *copy)
+    assert overlap.verdict(measured.model_copy(update={"lanes": streams, "concurrent": bars})).endswith(ending)
