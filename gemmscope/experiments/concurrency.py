@@ -48,7 +48,7 @@ def measure(lanes: Sequence[StreamSpec], *, scale: float, match: bool, rounds: i
         )
         for slot, spec in enumerate(specs)
     ]
-    # Last, since the threads that read SASS for `kernels` would slow the loop down.
+    # Last, since it waits for the threads that read SASS.
     eagerly = {} if long or any(spec.delay for spec in specs) else eager.interleave(both, rounds)
     return OverlapResult(
         scale=scale,

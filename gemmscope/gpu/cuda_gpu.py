@@ -10,7 +10,7 @@ import cupy
 from cuda.core import StreamOptions
 
 from gemmscope.gpu import ahead, counters, cupti, device, evidence, green, neighbours, telemetry, timer
-from gemmscope.gpu.protocol import Execution, Step, Stream
+from gemmscope.gpu.protocol import Execution, Launch, Step, Stream
 from gemmscope.model.conditions import Card
 from gemmscope.model.gemm import Gemm
 from gemmscope.model.kernel import KernelInfo
@@ -23,7 +23,6 @@ _COPY_NAMES = {"h2d": "HtoD", "d2h": "DtoH", "d2d": "DtoD", "h2h": "HtoH", "p2p"
 class CudaGpu:
     warm = staticmethod(timer.warm)
     run = staticmethod(timer.run)
-    run_eagerly = staticmethod(timer.run_eagerly)
     spin = staticmethod(timer.spin)
     l2_evictor = staticmethod(timer.l2_evictor)
     graph = staticmethod(timer.graph)
@@ -42,6 +41,10 @@ class CudaGpu:
 
     def legacy_stream(self) -> Stream:
         return cupy.cuda.Stream.null
+
+    def run_eagerly(self, launches: Sequence[tuple[Launch, Stream]]) -> float:
+        evidence.wait_until_idle()
+        return timer.run_eagerly(launches)
 
     def trace(self, steps: Sequence[Step]) -> list[Execution] | None:
         try:

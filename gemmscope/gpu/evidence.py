@@ -33,6 +33,9 @@ class _Function(Frozen):
     tensor: TensorUse
 
 
+_unfinished: set[Future[_Function]] = set()
+
+
 def prepare(records: Iterable[Record]) -> None:
     """Start reading these kernels' SASS, so that `describe` waits less or not at all."""
     for symbol in {record.symbol for record in records}:
@@ -42,6 +45,11 @@ def prepare(records: Iterable[Record]) -> None:
 def read(symbol: str) -> None:
     """Read a kernel's SASS into the disk cache, and wait for it."""
     wait(_readings(symbol))
+
+
+def wait_until_idle() -> None:
+    """The threads that read SASS hold the GIL for milliseconds at a time."""
+    wait(list(_unfinished))
 
 
 def describe(record: Record) -> KernelInfo:
@@ -97,6 +105,8 @@ def _readings(symbol: str) -> list[Future[_Function]]:
 @functools.cache
 def _reading(cubin: cubins.Cubin, symbol: str) -> Future[_Function]:
     reading: Future[_Function] = Future()
+    _unfinished.add(reading)
+    reading.add_done_callback(_unfinished.discard)
     _requests().put((reading, cubin, symbol))
     return reading
 

@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -67,6 +68,16 @@ def test_the_answer_is_cached_on_disk(evidence, monkeypatch):
     evidence._reading.cache_clear()
     monkeypatch.setattr(evidence, "disassemble", None)
     assert evidence.describe(record).tensor == first
+
+
+def test_an_eager_loop_waits_until_no_thread_reads_sass(evidence):
+    from gemmscope.gpu.cuda_gpu import CudaGpu
+
+    record, seen = ran("f16", cubin("75")), []
+    evidence.prepare([record])
+    stream = SimpleNamespace(ptr=0, synchronize=lambda: None)
+    CudaGpu().run_eagerly([(lambda _: seen.extend(reading.done() for reading in evidence._readings("f16")), stream)])
+    assert seen == [True]
 
 
 def test_code_that_the_disassembler_refuses_falls_back_to_the_name(evidence):
