@@ -30,7 +30,7 @@ def tolerance(gemm: Gemm, *, tf32_forced: bool = False) -> float:
     if gemm.fastaccum:
         # Hopper's FP8 accumulators keep 13 bits, and take in 32 products at a time.
         return min(0.9, 8 * rounding + 2**-13 * gemm.k / 8)
-    # Tensor cores truncate their sums, so that error grows with K and not with its root.
+    # Tensor cores truncate as they accumulate, so that error grows with K and not with its root.
     return min(0.9, 8 * rounding + summing * (16 * math.sqrt(gemm.k) + gemm.k / 4))
 
 

@@ -1,9 +1,10 @@
-"""What limits a timed GEMM: arithmetic, memory, or the latency of one launch."""
+"""What limits a timed GEMM: arithmetic, memory, the latency of one launch, or too few blocks."""
 
+import math
 from typing import Literal, NamedTuple
 
 from gemmscope.analysis import stats
-from gemmscope.analysis.wording import figures
+from gemmscope.analysis.wording import counted, figures
 from gemmscope.model.conditions import Card
 from gemmscope.model.gemm import Gemm
 from gemmscope.model.kernel import Timing
@@ -11,6 +12,8 @@ from gemmscope.model.registry import INPUT_BYTES, OUTPUT_BYTES
 
 # A kernel this short and this far under the roofline spends its time starting and draining.
 _SHORT_US, _FAR_UNDER = 10, 0.25
+# With blocks for at most this share of the SMs, and a rate under this share of the roofline, idle SMs are the limit.
+_MOSTLY_IDLE = 0.5
 
 
 class Limit(NamedTuple):
@@ -20,6 +23,8 @@ class Limit(NamedTuple):
     """Of the peak rate of that resource."""
     gb_per_s: float
     time_us: float
+    few_blocks: str = ""
+    """Such as `16 blocks for 132 SMs`, where the main kernel leaves most SMs idle and is slow for it."""
 
     @property
     def by_latency(self) -> bool:
@@ -37,6 +42,8 @@ class Limit(NamedTuple):
             return ""
         if self.by_latency:
             return "latency-bound"
+        if self.few_blocks:
+            return f"only {self.few_blocks}"
         if self.bound == "arithmetic":
             return f"{self.share:.0%} of peak"
         return f"memory-bound: {figures(self.gb_per_s)} GB/s, {self.against_dram}"
@@ -62,4 +69,13 @@ def limit(card: Card, timing: Timing, peak_tflops: float | None) -> Limit:
     if not peak_tflops or card.memory_gb_per_s <= 0:
         return Limit("unknown", None, bandwidth, time_us)
     arithmetic, memory = stats.tflops(timing.gemm, time_us) / peak_tflops, bandwidth / card.memory_gb_per_s
-    return Limit("arithmetic" if arithmetic >= memory else "memory", max(arithmetic, memory), bandwidth, time_us)
+    share = max(arithmetic, memory)
+    few_blocks = _few_blocks(card, timing) if share < _MOSTLY_IDLE else ""
+    return Limit("arithmetic" if arithmetic >= memory else "memory", share, bandwidth, time_us, few_blocks)
+
+
+def _few_blocks(card: Card, timing: Timing) -> str:
+    if timing.main_kernel >= len(timing.kernels):
+        return ""
+    blocks = math.prod(timing.kernels[timing.main_kernel].grid)
+    return f"{counted(blocks, 'block')} for {card.sm_count} SMs" if blocks <= _MOSTLY_IDLE * card.sm_count else ""

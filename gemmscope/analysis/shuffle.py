@@ -63,7 +63,7 @@ def is_exact(result: Routed) -> bool:
 
 
 def missing(run: ShuffleRun) -> list[str]:
-    """Why a route cannot have a result for this permutation on this card."""
+    """Why a route cannot have a result for this permutation on this GPU."""
     reasons = (routes.why_unavailable(route, run.spec, run.conditions.card.capability) for route in ROUTE_NAMES)
     return [reason for reason in reasons if reason]
 

@@ -38,7 +38,7 @@ def agreed(uses: Sequence[TensorUse]) -> TensorUse | None:
 
 
 def explained(opcode: str) -> str:
-    """A tensor opcode's shape and types, such as `16×8×16, BF16 inputs, FP32 sums` for HMMA.16816.F32.BF16."""
+    """A tensor opcode's shape and types, such as `16×8×16, BF16 inputs, FP32 accumulation`."""
     mnemonic, *modifiers = opcode.split(".")
     if mnemonic.startswith("UTC"):
         return "shape and types are set at run time, by a descriptor"
@@ -48,10 +48,10 @@ def explained(opcode: str) -> str:
     shape = ["×".join(match.groups()) for match in shapes if match]
     # A and B come first; a third type is that of a block's scale.
     inputs = dict.fromkeys([modifier for modifier in modifiers if _INPUT_TYPE.fullmatch(modifier)][:2])
-    sums = {"D": "FP64", "I": "INT32", "B": "INT32"}.get(mnemonic[0], "FP32" if "F32" in modifiers else "FP16")
+    accumulator = {"D": "FP64", "I": "INT32", "B": "INT32"}.get(mnemonic[0], "FP32" if "F32" in modifiers else "FP16")
     types = " and ".join(inputs) or _FIRST_TYPES.get(mnemonic[0], "unknown")
     sparse = ["2:4 sparse"] if "SP" in modifiers else []
-    return ", ".join([*shape, f"{types} inputs", f"{sums} accumulation", *sparse])
+    return ", ".join([*shape, f"{types} inputs", f"{accumulator} accumulation", *sparse])
 
 
 def _excerpt(code: Sequence[sass.Instruction], work: set[sass.Instruction]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from gemmscope.analysis.wording import printable, shortened
+from gemmscope.analysis.wording import counted, printable, shortened
 
 TERMINAL_COLUMNS = 120
 _WIDEST_CELL, _NARROWEST_CUT = 60, 20
@@ -42,7 +42,8 @@ class Table(NamedTuple):
     def text(self, width: int = TERMINAL_COLUMNS, most_rows: int | None = None) -> str:
         """The leading columns, as many as fit. The last may be cut short, if it holds text."""
         if most_rows and (left_out := len(self.frame) - most_rows) > 0:
-            return f"{self._replace(frame=self.frame.head(most_rows)).text(width)}\n… and {left_out:,} more rows"
+            shown = self._replace(frame=self.frame.head(most_rows)).text(width)
+            return f"{shown}\n… and {counted(left_out, 'more row')}"
         columns: list[list[str]] = []
         for header, cells in self.cells().items():
             numeric = pd.api.types.is_numeric_dtype(self.frame[header])

@@ -77,7 +77,9 @@ def readable_table(timings: Sequence[Timing], card: Card, method: Method) -> Tab
 
 
 def bound_name(limit: roofline.Limit) -> str:
-    return "latency" if limit.by_latency else {"arithmetic": "compute", "memory": "memory", "unknown": ""}[limit.bound]
+    if limit.by_latency:
+        return "latency"
+    return "idle SMs" if limit.few_blocks else {"arithmetic": "compute", "memory": "memory", "unknown": ""}[limit.bound]
 
 
 def headlines(timings: Sequence[Timing], card: Card) -> list[Headline]:
@@ -123,6 +125,8 @@ def limit_headline(limit: roofline.Limit) -> Headline:
         return Headline("Memory traffic", bandwidth, "A, B and C moved once")
     if limit.by_latency:
         return Headline("Bound by", "Latency", "too small to fill the GPU")
+    if limit.few_blocks:
+        return Headline("Bound by", "Idle SMs", f"only {limit.few_blocks}")
     if limit.bound == "memory":
         return Headline("Memory-bound", bandwidth, limit.against_dram)
     return Headline("Share of peak", f"{limit.share:.0%}", "dense rate at the maximum clock")

@@ -65,7 +65,8 @@ def fastest_like(own: Checked, lane: int) -> Checked:
     found = [own]
     for rival in rivals(own.spec, current().card.capability):
         with contextlib.suppress(Refusal):
-            found.append(checked(rival, lane))
+            # Its kernels are seldom shown, and an eager loop would wait for their SASS.
+            found.append(checked(rival, lane, read_sass=False))
     best = min(found, key=lambda rival: rival.rough_us)
     return best if best.rough_us < _CLEAR_WIN * own.rough_us else own
 

@@ -76,7 +76,7 @@ def prepare(spec: WorkSpec, slot: int) -> Work:
     return importlib.import_module(f"gemmscope.work.{spec.entry.module}").prepare(spec, slot)
 
 
-def checked(gemm: WorkSpec, lane: int = 0) -> Checked:
+def checked(gemm: WorkSpec, lane: int = 0, *, read_sass: bool = True) -> Checked:
     """The work in the slot `lane`. Raises Refusal if it cannot run and MeasurementError if its result is wrong."""
     if (gemm, lane) not in _checked:
         gpu = current()
@@ -84,12 +84,15 @@ def checked(gemm: WorkSpec, lane: int = 0) -> Checked:
             raise Refusal(reason)
         work = prepare(gemm, lane)
         require_time(gemm)
-        _checked[gemm, lane] = check(gemm, work, gpu.stream(lane))
+        _checked[gemm, lane] = check(gemm, work, gpu.stream(lane), read_sass=read_sass)
     return _checked[gemm, lane]
 
 
-def check(spec: WorkSpec, work: Work, stream: Stream) -> Checked:
-    """The check itself, with nothing kept: also for a build with timestamps, or a stream that has only some SMs."""
+def check(spec: WorkSpec, work: Work, stream: Stream, *, read_sass: bool = True) -> Checked:
+    """The check itself, not cached: also for a build with timestamps, or a stream that has only some SMs.
+
+    Without `read_sass`, the SASS is read only when `kernels` is asked for.
+    """
     gpu = current()
     step = Step(stream, work.launch, blocks_host=work.blocks_host)
     work.poison()
@@ -103,7 +106,8 @@ def check(spec: WorkSpec, work: Work, stream: Stream) -> Checked:
         host_seconds.append(time.perf_counter() - began)
 
     records = gpu.trace([step._replace(launch=timed_launch)]) or []
-    gpu.read_ahead(records)
+    if read_sass:
+        gpu.read_ahead(records)
     host_us = 1e6 * max(host_seconds, default=0)
     slow_host = min(_QUEUEING_US / max(host_us, 1), MOST_LAUNCHES)
     most_queued = max(1, min(MOST_LAUNCHES // (len(records) or _USUAL_LAUNCHES), int(slow_host)))

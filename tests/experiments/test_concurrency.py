@@ -34,6 +34,13 @@ def test_a_slow_host_takes_the_gain_from_the_eager_figure_alone(gpu):
     assert (overlap.speedup_eager(slow).value, overlap.speedup(slow).value) == pytest.approx((1, 4 / 3))
 
 
+def test_the_sass_of_a_rival_that_is_only_timed_is_not_read(gpu):
+    read = []
+    gpu.read_ahead = lambda records: read.extend(record.kernel.work.spec.kernel for record in records)
+    measure("wgmma:f16:4096", "simt:f32:4096")
+    assert read == ["wgmma", "simt"]
+
+
 def test_a_delay_has_no_eager_figure(gpu):
     assert measure("cublas:f64:128", "cublas:f32:128:delay=20").eager_serial_us is None
 
