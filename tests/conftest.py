@@ -87,7 +87,7 @@ def user_data_dir(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def lock_dir(tmp_path_factory):
-    """Two test runs do not wait for each other's made-up cards, and leave no locks behind."""
+    """Two test runs do not wait for each other's made-up GPUs, and leave no locks behind."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GEMMSCOPE_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
         yield

@@ -10,7 +10,7 @@ from tests.example_runs import HOSTILE, ONE_OF_EACH, every_recorded_run, sweep
 
 
 @every_recorded_run
-def test_a_run_is_kept_whole_and_listed(path):
+def test_a_run_is_saved_whole_and_listed(path):
     run = store.load(path)
     run_id = saved_runs.keep(run)
     assert saved_runs.load(run_id) == run == saved_runs.load(path.stem)

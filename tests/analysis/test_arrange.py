@@ -55,7 +55,7 @@ def test_within_the_noise_the_simpler_way_goes_to_the_final():
     assert arrange.finalist(run(trial(PLAIN, 150), trial(SPLIT, 145, spread=0.03))) == PLAIN
 
 
-def test_splits_are_tried_around_the_lanes_shares():
+def test_sm_partitions_are_tried_around_the_streams_shares():
     tried = arrangements.splits(PLAIN, 0.25, range(8, 132, 8), 132)
     assert [a.green for a, _ in tried] == [16, 24, 32, 40, 48]
 

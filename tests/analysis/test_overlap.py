@@ -73,13 +73,13 @@ def test_the_curve_says_where_overlap_pays(times_us, start):
     ("times_us", "repeats"),
     [((180, 2900), [16, 1]), ((5, 10), [60, 30]), ((2000, 3000), [3, 2]), ((1e5, 1.2e5), [1, 1])],
 )
-def test_matched_lanes_are_about_equally_long(times_us, repeats):
+def test_matched_streams_are_about_equally_long(times_us, repeats):
     assert stream_specs.matched_repeats(times_us, [1, 1], [1, 1]) == repeats
 
 
 @given(st.lists(st.tuples(st.floats(1, 1e6), st.integers(1, 512), st.integers(1, 9)), min_size=2, max_size=8))
-def test_matching_never_asks_for_more_launches_than_a_gate_holds(each):
-    times_us, asked, launches = zip(*each, strict=True)
+def test_matching_never_asks_for_more_launches_than_can_be_queued_ahead(streams):
+    times_us, asked, launches = zip(*streams, strict=True)
     repeats = stream_specs.matched_repeats(times_us, asked, launches)
     assert min(repeats) >= 1
     assert sum(repeat * count for repeat, count in zip(repeats, launches, strict=True)) <= MOST_LAUNCHES

@@ -85,7 +85,7 @@ def test_a_unit_that_is_not_pipelined_is_not_called_so(monkeypatch):
     assert "independent ones gain little" in figures.verdict(measured("rates", "hmma"))
 
 
-def test_a_geforce_card_is_listed_at_half_its_rate_for_f32_sums():
+def test_a_geforce_gpu_is_listed_at_half_its_rate_for_f32_accumulation():
     card = made_up.card(name="NVIDIA GeForce RTX 4090", capability=(8, 9))
     assert [pipe_rates.listed_flop_per_clock(card, INSTRUCTIONS[kind]) for kind in ("hmma", "hmma-f16")] == [512, 1024]
 
@@ -97,7 +97,7 @@ def test_a_mix_says_how_many_fmas_are_free_in_each_placement():
     assert "no better than taking turns" in figures.verdict(measured("mix", "dmma", "dfma"))
 
 
-def test_the_matrix_finds_the_pipes_of_a_made_up_card():
+def test_the_matrix_finds_the_pipes_of_a_made_up_gpu():
     found = {frozenset(pair.name.split(" + ")): pair.sharing for pair in pipe_mixes.pairs(measured("pairs")).values()}
     assert len(found) == 45
     assert {names: sharing for names, sharing in found.items() if sharing != "separate"} == {
@@ -108,7 +108,7 @@ def test_the_matrix_finds_the_pipes_of_a_made_up_card():
 
 
 @pytest.mark.parametrize("part", ["rates", "pairs"])
-def test_an_instruction_that_the_card_lacks_is_named_on_the_chart(part):
+def test_an_instruction_that_the_gpu_lacks_is_named_on_the_chart(part):
     run = measured(part, "ffma", "hmma", "wgmma", capability=(8, 0))
     footer = next(iter(figures.charts(run).values())).layout.annotations[-1].text
     assert "wgmma (m64n128k16, f16) is an instruction of compute capability 9.0 alone" in footer

@@ -1,4 +1,4 @@
-"""One SM's budget, and the prediction of sharing against hand-made stamps."""
+"""Occupancy, and the prediction of sharing against hand-made timestamps."""
 
 import pytest
 from hypothesis import given
@@ -23,8 +23,10 @@ def kernel(threads, registers, shared_kib, grid=132):
 def pair(a, b, *, lanes=("mma:f16:4096", "simt:f32:4096"), seen=None, granted=(None, None)):
     plain = result([StreamSpec.parse(notation) for notation in lanes])
     changes = ({"kernels": (own,), "granted_sms": sms} for own, sms in zip((a, b), granted, strict=True))
-    each = tuple(stream.model_copy(update=change) for stream, change in zip(plain.lanes, changes, strict=True))
-    return plain.model_copy(update={"lanes": each, "stamps": seen and stamps(*seen)})
+    stream_results = tuple(
+        stream.model_copy(update=change) for stream, change in zip(plain.lanes, changes, strict=True)
+    )
+    return plain.model_copy(update={"lanes": stream_results, "stamps": seen and stamps(*seen)})
 
 
 def said(result):
@@ -77,7 +79,7 @@ def test_the_limit_is_named(a, b, outcome, obstacles):
     assert (prediction.outcome, prediction.obstacles) == (outcome, obstacles)
 
 
-def test_the_lane_that_is_launched_first_is_the_one_in_the_way():
+def test_the_stream_that_is_launched_first_is_the_one_in_the_way():
     assert said(pair(FAT, SIMT, lanes=("mma:f16:64:delay=9", "simt:f32:64")))[0].startswith(
         "A block of mma f16 does not fit"
     )
@@ -99,7 +101,7 @@ def test_small_grids_need_not_share():
         (SIMT, (tiles(), tiles([0, 0])), "disagree: they shared"),
     ],
 )
-def test_the_stamps_can_contradict_the_prediction(b, seen, words):
+def test_the_timestamps_can_contradict_the_prediction(b, seen, words):
     assert f"In-kernel timestamps {words}" in said(pair(TENSOR, b, seen=seen, **SLIM))[0]
 
 

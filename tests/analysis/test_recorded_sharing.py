@@ -1,4 +1,4 @@
-"""The prediction, against the stamps that real cards left in the recorded runs."""
+"""The prediction, against the timestamps that real GPUs left in the recorded runs."""
 
 import pytest
 
@@ -18,7 +18,7 @@ RUNS = store.recorded("overlap")
         ("split", "split", 0, 0),
     ],
 )
-def test_the_stamps_agree(name, outcome, least, most):
+def test_the_timestamps_agree(name, outcome, least, most):
     run = RUNS[f"overlap-sharing-{name}"]
     (prediction,) = predictions(run.results[0], run.conditions.card)
     tiles = list(sharing.timestamped_tiles(run.results[0].stamps).values())

@@ -1,4 +1,4 @@
-"""The arithmetic on stamps, against counting nanosecond by nanosecond."""
+"""The arithmetic on timestamps, against counting nanosecond by nanosecond."""
 
 import numpy as np
 import pytest
@@ -51,14 +51,14 @@ def test_a_timer_too_coarse_for_the_tiles_gives_no_clock():
 
 
 @given(LANES)
-def test_stamps_survive_a_run_file(lane):
+def test_timestamps_survive_a_run_file(lane):
     assert np.array_equal(
         StreamTimestamps.model_validate_json(StreamTimestamps.pack(lane).model_dump_json()).tiles, lane
     )
 
 
 @pytest.mark.parametrize("change", [{"count": 529}, {"count": 10**9}, {"packed": "AAAA"}, {"packed": "é"}])
-def test_damaged_stamps_are_refused(change):
+def test_damaged_timestamps_are_refused(change):
     with pytest.raises(ValidationError):
         StreamTimestamps(**StreamTimestamps.pack(tiles()).model_dump() | change)
 

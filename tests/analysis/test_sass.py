@@ -1,4 +1,4 @@
-"""Real machine code of each architecture, compiled and disassembled without a GPU."""
+"""Real SASS of each architecture, compiled and disassembled without a GPU."""
 
 import functools
 from pathlib import Path

@@ -37,7 +37,7 @@ def test_each_difference_is_inside_or_outside_the_noise():
 
 
 @pytest.mark.parametrize(("version", "rate", "said"), [("2.0", 50, True), ("1.0", 50, False), ("2.0", 100, False)])
-def test_a_change_between_versions_is_not_laid_on_the_card(version, rate, said):
+def test_a_change_between_versions_is_not_laid_on_the_gpu(version, rate, said):
     a, b = (made_up.conditions(versions={"gemmscope": number}) for number in ("1.0", version))
     verdict = figures.verdict(comparing.compare(sweep((100,), conditions=a), sweep((rate,), conditions=b)))
     assert ("A is from gemmscope 1.0 and B from 2.0" in verdict) == said == ("from the code" in verdict)

@@ -62,7 +62,7 @@ def test_bad_input_exits_2(cli, arguments, cause):
     assert (status, out) == (2, "") and cause in err
 
 
-def test_a_run_is_printed_kept_and_repeated_by_its_command(cli, fake_gpu, tmp_path):
+def test_a_run_is_printed_saved_and_repeated_by_its_command(cli, fake_gpu, tmp_path):
     status, out, _ = cli("shapes", "--preset", "GPT2", "--tokens", 512, "--cold", "-o", tmp_path / "run.json")
     assert status == 0 and "Padding N to 50304" in out and "<NA>" not in out
     run = store.load(tmp_path / "run.json")

@@ -1,4 +1,4 @@
-"""The lanes' controls, arrange and urgent, from the command line to the run file."""
+"""The streams' controls, arrange and urgent, from the command line to the run file."""
 
 import io
 
@@ -37,7 +37,7 @@ def test_bad_input_exits_2_with_its_cause(cli, line, cause):
     assert status == 2 and cause in errors
 
 
-def test_overlap_says_why_and_keeps_the_stamps(fake_gpu, cli, tmp_path):
+def test_overlap_says_why_and_saves_the_timestamps(fake_gpu, cli, tmp_path):
     status, output, _ = cli("overlap", "mma:f16:64", "simt:f32:64", "--stamps", "-o", tmp_path / "run.json")
     assert status == 0 and "fits on an SM beside one of mma f16. In-kernel timestamps agree" in output
     assert [stream.count for stream in store.load(tmp_path / "run.json").results[0].stamps.lanes] == [528, 528]

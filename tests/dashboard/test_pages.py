@@ -56,7 +56,7 @@ def test_the_overlap_page_measures_when_a_control_moves(fake_gpu):
     assert len(lanes_of(settle(control(app, "lanes").set_value(8).run()))) == 8
 
 
-def test_a_card_without_wgmma_gets_mma_and_the_reason(fake_gpu):
+def test_a_gpu_without_wgmma_gets_mma_and_the_reason(fake_gpu):
     app = open_page("overlap")
     settle(control(app, "source").set_value("gpu1").run())
     assert "wgmma needs compute capability 9.0 exactly; this GPU has 8.0" in words(app.sidebar.markdown)

@@ -44,7 +44,7 @@ def test_a_run_that_contradicts_itself_still_offers_its_file():
     assert "Run (JSON)" in [offered.label for offered in app.button]
 
 
-def test_only_runs_that_the_user_asks_for_are_kept(fake_gpu):
+def test_only_runs_that_the_user_asks_for_are_saved(fake_gpu):
     app = open_page("throughput")
     assert verdict(app) and saved_runs.entries() == []
     settle(button(app, "Save to Runs, and get a link").click().run())

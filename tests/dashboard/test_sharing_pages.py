@@ -1,4 +1,4 @@
-"""The lanes' controls, Find the best and the Urgent kernel page."""
+"""The streams' controls, Find the best and the Urgent kernel page."""
 
 import pytest
 
@@ -26,7 +26,7 @@ def lanes_of(app, experiment="overlap"):
     return [str(stream) for stream in job_of(app, experiment).spec.lanes]
 
 
-def test_the_controls_reach_the_lanes_and_a_preset_clears_them(fake_gpu):
+def test_the_controls_reach_the_streams_and_a_preset_clears_them(fake_gpu):
     app = open_page("overlap", a_green="32", b_priority="high", b_delay="200", b_order="1", b_blocks="1", b_sms="64")
     assert lanes_of(app) == ["wgmma:f16:4096:green=32", "simt:f32:4096:sms=64:blocks=1:priority=high:order=1:delay=200"]
     settle(button(app, "Two on one SM").click().run())

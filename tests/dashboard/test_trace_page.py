@@ -10,6 +10,7 @@ from tests.dashboard.driving import (
     open_page,
     sent_to,
     verdict,
+    wait_until_drawn,
     words,
 )
 from tests.fakes import made_up, traces
@@ -78,6 +79,8 @@ def test_an_uploaded_long_trace_zooms_to_single_kernels_and_back(tab, recorded_s
     tab.get_by_text("Bars are CUPTI's kernel records").wait_for()
     first, last = tab.evaluate("document.querySelector('.js-plotly-plot')._fullLayout.xaxis.range")
     assert 20 < first < last < first + 10
+    # A redraw between the two clicks would part them.
+    wait_until_drawn(tab)
     area.dblclick()
     tab.get_by_text("Height is the share").wait_for()
     choose("script.json", b"import os")

@@ -42,7 +42,7 @@ def test_every_case_is_compiled_before_any_is_timed():
     assert not any(isinstance(point, Builds) for point in rest)
 
 
-def test_a_card_gets_only_the_kernels_that_it_runs():
+def test_a_gpu_gets_only_the_kernels_that_it_runs():
     turing = made_up.conditions(card=made_up.card(capability=(7, 5)))
     timed = groups(made_up.run(BenchSpec(), [], conditions=turing))
     assert {gemm.kernel for group in timed for gemm in group.gemms} == {"wmma", "simt", "naive", "cublas"}
@@ -119,7 +119,7 @@ def test_the_recorded_table_holds_the_benchmarks_cases():
     assert tuple(Gemm(**row) for row in rows)[:32] == CASES[:32]
 
 
-def test_kernels_that_the_card_lacks_are_named(cli, fake_gpu, tmp_path):
+def test_kernels_that_the_gpu_lacks_are_named(cli, fake_gpu, tmp_path):
     status, _, err = cli("bench", *SEED, "--gpu", 1, "--table", tmp_path / "table.csv")
     assert status == 0 and "Left out: wgmma needs compute capability 9.0" in err
 

@@ -1,4 +1,4 @@
-"""Hand-made cards, timings and runs."""
+"""Hand-made GPUs, timings and runs."""
 
 from datetime import UTC, datetime
 

@@ -1,4 +1,4 @@
-"""Hand-made results of overlap: each lane takes 100 µs, and together each starts halfway through the one before."""
+"""Hand-made results of overlap: each stream takes 100 µs, and together each starts halfway through the one before."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from tests.fakes import made_up
 
 def result(lanes, *, scale=1.0, concurrent_us=None, fastest_us=None, source="cupti"):
     count = len(lanes)
-    each = [
+    stream_results = [
         StreamResult(
             lane=slot,
             error=1e-6,
@@ -22,7 +22,7 @@ def result(lanes, *, scale=1.0, concurrent_us=None, fastest_us=None, source="cup
     ]
     return OverlapResult(
         scale=scale,
-        lanes=each,
+        lanes=stream_results,
         serial_us=made_up.samples(100 * count),
         concurrent_us=made_up.samples(concurrent_us or 50 * count + 50),
         fastest_serial_us=made_up.samples(fastest_us or 100 * count),
@@ -40,7 +40,7 @@ def tiles(sms=range(132), start_us=0, waves=4, tile_us=25, mhz=1800):
 
 
 def stamps(*lanes):
-    """From each lane's tiles, or None for cuBLAS."""
+    """From each stream's tiles, or None for cuBLAS."""
     spans = [(tiles.start_ns.min() / 1000, tiles.end_ns.max() / 1000) if tiles else (0, 100) for tiles in lanes]
     return Timestamps(
         lanes=[tiles and StreamTimestamps.pack(tiles, alone_mhz=1980) for tiles in lanes],
@@ -49,7 +49,7 @@ def stamps(*lanes):
 
 
 def counters(count):
-    """The tensor pipe is 80% active while the first lane runs."""
+    """The tensor pipe is 80% active while the first stream runs."""
     edges = range(-10, 50 * count + 70, 10)
     tensor = [80 * (0 <= edge < 100) for edge in edges[:-1]]
     issue = [50 * (0 <= edge < 50 * count + 50) for edge in edges[:-1]]

@@ -32,9 +32,9 @@ class WarmWorkers:
         self._lent.add(worker)
         return worker
 
-    def _take_back(self, station):
-        worker = station._worker
-        if worker in self._lent and worker._executor and not station._serving:
+    def _take_back(self, queue):
+        worker = queue._worker
+        if worker in self._lent and worker._executor and not queue._serving:
             self._idle.append(worker)
         elif worker not in self._idle:
             worker.close()

@@ -1,4 +1,4 @@
-"""The counters see the whole card, so these need it to themselves."""
+"""The counters see the whole GPU, so these need it to themselves."""
 
 import pytest
 
@@ -11,7 +11,7 @@ DENIALS = ("INSUFFICIENT_PRIVILEGES", "NOT_SUPPORTED", "chip cannot sample", "li
 
 
 @pytest.mark.parametrize("size", ["512:repeat=50", "2048"])
-def test_counters_tell_a_tensor_lane_from_a_simt_lane(size):
+def test_counters_tell_a_tensor_stream_from_a_simt_stream(size):
     from gemmscope.experiments import counters
 
     try:
@@ -23,7 +23,7 @@ def test_counters_tell_a_tensor_lane_from_a_simt_lane(size):
     assert counters.tensor_alone[0] > 0.1 > counters.tensor_alone[1]
     assert counters.edges_us[0] <= 0 < max(bar.end for bar in counters.bars) <= counters.edges_us[-1]
     assert 0 < mean_percent(counters, "tensor") < mean_percent(counters, "issue") < 100
-    # The samples lie on the kernels' clock: the tensor pipe rests once the tensor lane has ended.
+    # The samples lie on the kernels' clock: the tensor pipe rests once the tensor stream has ended.
     ended = max(bar.end for bar in counters.bars if bar.lane == 0)
     samples = zip(counters.edges_us, counters.percent["tensor"], strict=False)
     assert not any(value > 0.5 for start, value in samples if start > ended + 5)

@@ -62,7 +62,7 @@ def test_python_stays_out_of_the_timing():
 
 
 @pytest.mark.alone
-def test_a_gate_that_times_out_voids_the_sample(monkeypatch):
+def test_a_blocking_kernel_that_times_out_voids_the_sample(monkeypatch):
     from gemmscope.gpu import timer
 
     monkeypatch.setattr(timer, "_TIMEOUT_NS", 10**6)

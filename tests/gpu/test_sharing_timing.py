@@ -1,4 +1,4 @@
-"""What the stamps, the controls and the urgent kernel do on a card that no other process uses."""
+"""What the timestamps, the controls and the urgent kernel do on a GPU that no other process uses."""
 
 import dataclasses
 import itertools
@@ -55,7 +55,7 @@ def every_build(card):
 
 
 @pytest.mark.alone
-def test_the_prediction_agrees_with_the_stamps_for_every_pair_of_our_kernels(card, monkeypatch):
+def test_the_prediction_agrees_with_the_timestamps_for_every_pair_of_our_kernels(card, monkeypatch):
     from gemmscope.experiments import timestamps
     from gemmscope.gpu import compiler, timer
     from gemmscope.work import ready
@@ -91,7 +91,7 @@ def test_the_prediction_agrees_with_the_stamps_for_every_pair_of_our_kernels(car
 
 
 @pytest.mark.alone
-def test_a_split_is_stamped_on_exactly_the_sms_granted(card, split):
+def test_an_sm_partition_is_timestamped_on_exactly_the_sms_granted(card, split):
     from gemmscope.experiments import timestamps
 
     specs = [StreamSpec.parse(f"simt:f32:4096x4096x256:green={split}"), StreamSpec.parse("simt:f32:4096x4096x256")]
@@ -103,7 +103,7 @@ def test_a_split_is_stamped_on_exactly_the_sms_granted(card, split):
         assert stream.tiles.end_ns.max() / 1000 == pytest.approx(bar.end, abs=10)
 
 
-def test_an_impossible_split_names_the_nearest(card, split):
+def test_an_impossible_sm_partition_names_the_nearest(card, split):
     with pytest.raises(Refusal, match=rf"nearest that the driver grants: {split} \+ {card.sm_count - split}"):
         measured(f"cublas:f32:256:green={split + 1}", "cublas:f32:256")
 
@@ -116,7 +116,7 @@ def test_the_legacy_stream_serialises_what_two_streams_overlap():
 
 
 @pytest.mark.alone
-def test_order_and_delay_say_when_a_lane_starts():
+def test_order_and_delay_say_when_a_stream_starts():
     def starts(result):
         return [min(bar.start for bar in result.concurrent if bar.lane == slot) for slot in range(2)]
 

@@ -81,7 +81,7 @@ def test_another_profiler_is_reported(blocks):
     assert "another profiler took CUPTI" in blocks["taken"]
 
 
-def test_a_measuring_command_reads_machine_code_and_ends_quietly(ran):
+def test_a_measuring_command_reads_sass_and_ends_quietly(ran):
     status, out, err, _ = ran["gemm"]
     assert status == 0 and ",yes,machine code," in out, err
     assert "semlock" not in err and "Traceback" not in err

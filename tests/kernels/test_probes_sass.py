@@ -43,7 +43,7 @@ PLANS = {
     for route in ROUTE_NAMES
     if not routes.why_unavailable(route, spec, (9, 0))
 }
-OTHER_CARDS = [(7, 5), (8, 0), (8, 6), (8, 9), (10, 0), (12, 0)]
+OTHER_GPUS = [(7, 5), (8, 0), (8, 6), (8, 9), (10, 0), (12, 0)]
 
 
 def pipe_step(operation):
@@ -65,7 +65,7 @@ def holds(code, loop, step, capability=(9, 0)):
         for instruction in code
         if instruction.mnemonic not in IDLE
     )
-    # The counter and the branch. For other cards the compiler may add a vote or some moves, and unroll further.
+    # The counter and the branch. For other GPUs the compiler may add a vote or some moves, and unroll further.
     overhead, unrollings = (3, [1]) if capability == (9, 0) else (8, [1, 2, 4])
     multiples = [{opcode: times * count for opcode, count in wanted.items()} for times in unrollings]
     return found.pop("other", 0) <= overhead and found in multiples
@@ -132,8 +132,8 @@ def claimed(capability):
     return [short(kind.replace("-", "_")) for kind in kinds], [short(plan.operation) for plan in plans]
 
 
-@pytest.mark.parametrize("capability", OTHER_CARDS, ids=str)
-def test_other_cards_get_the_instructions_that_are_claimed_for_them(check, capability):
+@pytest.mark.parametrize("capability", OTHER_GPUS, ids=str)
+def test_other_gpus_get_the_instructions_that_are_claimed_for_them(check, capability):
     instructions, shuffles = claimed(capability)
     assert check(pipe_trials.SOURCE, instructions, pipe_step, capability) == []
     assert check(routes.SOURCE, shuffles, route_step, capability) == []

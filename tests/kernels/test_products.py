@@ -190,8 +190,8 @@ def test_long_k_is_split(family):
     assert (chosen.tiles > 1) == splits
 
 
-def test_code_for_older_cards(family):
-    """Built as PTX for their architecture, with their tilings, and translated for this card by the driver."""
+def test_code_for_older_gpus(family):
+    """Built as PTX for their architecture, with their tilings, and translated for this GPU by the driver."""
     from cuda.bindings import nvrtc
 
     from gemmscope.gpu.loader import capability
@@ -201,7 +201,7 @@ def test_code_for_older_cards(family):
     cards = [card for card in cards if not why_unavailable(*family.split(":"), card)]
     if not cards:
         pytest.skip("not offered on older cards")
-    # The driver takes a second over each, so the cards share the cases between them.
+    # The driver takes a second over each, so the GPUs share the cases between them.
     sizes = ("503x517x331:sms=2:layout=NN", "65x69x5001:layout=TT", "503x517x331:sms=2:layout=TT", "70x70x170")
     for card, size in zip(cards, sizes, strict=False):
         assert_right(Gemm.parse(f"{family}:{size}"), ptx_for=card)
@@ -225,7 +225,7 @@ def test_arrays_past_2_to_the_31_elements(family, size):
     assert operands.verify(gemm) < ROUNDING[gemm.dtype]
 
 
-def test_stamps_record_every_tile_of_every_launch(family):
+def test_timestamps_record_every_tile_of_every_launch(family):
     own = assert_right(Gemm.parse(f"{family}:1000x760x200:sms=4"), launches=2, stamps=True, stamped_launches=3)
     timestamps = own.read_stamps()
     first, second = (timestamps[timestamps["launch"] == launch] for launch in (0, 1))

@@ -105,7 +105,7 @@ def test_size_lists_read_back(sizes):
     ("capability", "f16", "f64"),
     [((7, 5), "wmma", "cublas"), ((8, 0), "mma", "mma"), ((9, 0), "wgmma", "mma"), ((10, 0), "mma", "mma")],
 )
-def test_the_default_tensor_kernel_is_the_fastest_that_the_card_runs(capability, f16, f64):
+def test_the_default_tensor_kernel_is_the_fastest_that_the_gpu_runs(capability, f16, f64):
     assert (fastest_tensor_kernel("f16", capability), fastest_tensor_kernel("f64", capability)) == (f16, f64)
 
 

@@ -30,7 +30,7 @@ def on_h100(notation):
     st.integers(1, 9),
     st.integers(1, 200),
 )
-def test_every_plan_covers_the_problem_and_fits_the_card(runnable, size, layout, batch, sm_count):
+def test_every_plan_covers_the_problem_and_fits_the_gpu(runnable, size, layout, batch, sm_count):
     (kernel, dtype, capability), (m, n, k) = runnable, size
     gemm = Gemm(kernel=kernel, dtype=dtype, m=m, n=n, k=k, layout=layout, batch=batch)
     chosen = plan(gemm, sm_count, capability)
@@ -79,7 +79,7 @@ def test_choices(notation, entry, launches):
 
 
 @pytest.mark.parametrize("sm_count", [20, 46, 108, 132, 170])
-def test_a_long_k_fills_any_card(sm_count):
+def test_a_long_k_fills_any_gpu(sm_count):
     assert plan(Gemm.parse("simt:f32:64x64x500000"), sm_count, (8, 6)).grid >= 0.95 * sm_count
 
 

@@ -36,7 +36,7 @@ def test_it_gives_its_verdict_table_and_charts(content):
 
 
 @pytest.mark.parametrize(("name", "chart"), [("overlap-sharing-apart", "sm-view"), ("overlap-counters", "counters")])
-def test_stamps_and_counters_are_still_drawn(name, chart):
+def test_timestamps_and_counters_are_still_drawn(name, chart):
     run = store.loads(RELEASED[f"released-0.1.0/{name}.json"])
     assert chart in catalog.figures_for(run).charts(run)
 

@@ -67,7 +67,8 @@ def test_a_signal_to_every_process_saves_the_points_so_far(box, number):
 def test_a_dropped_ssh_connection_saves_the_points_so_far(box):
     ours, terminal = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
-    process = box.start(before=["setsid", "--ctty"], process_group=None, **streams)
+    # The tests themselves may run under nohup.
+    process = box.start(before=["env", "--default-signal=HUP", "setsid", "--ctty"], process_group=None, **streams)
     os.close(terminal)
     box.wait_for_turns(4)
     os.close(ours)

@@ -22,7 +22,7 @@ from tests.fakes.work import SLOW
 
 
 @pytest.fixture
-def station(fake_gpu):
+def queue(fake_gpu):
     first = open_queues()[0]
     yield first
     first.close()
@@ -47,15 +47,15 @@ def gone(process):
         return True
 
 
-def test_five_tabs_take_turns_and_each_gets_its_own_results(station):
-    long, *short = [station.submit(slow_spec(2 if tag > 1 else 30, tag)) for tag in range(1, 6)]
+def test_five_tabs_take_turns_and_each_gets_its_own_results(queue):
+    long, *short = [queue.submit(slow_spec(2 if tag > 1 else 30, tag)) for tag in range(1, 6)]
     assert all(job.waiting for job in short)
-    station.stop(short.pop())
+    queue.stop(short.pop())
     for job in short:
         assert job.wait(30) and job.run.complete
         assert [timing.gemm for timing in job.run.results] == list(job.spec.gemms)
     assert long.active and long.progress[0] <= 6
-    station.stop(long)
+    queue.stop(long)
     assert long.wait(2) and not long.run.complete and not long.run.failures
 
 
@@ -72,25 +72,25 @@ def test_a_stopped_point_ends_after_its_next_sample_and_keeps_its_worker(monkeyp
         assert (following := queue.submit(slow_spec(1, 1))).wait(30) and following.run.results
 
 
-def test_a_job_waits_for_another_process_and_can_be_stopped_meanwhile(station):
-    with hold_gpu(station.card.uuid, "a colleague"):
-        stopped, patient = station.submit(slow_spec(1, 1)), station.submit(slow_spec(1, 2))
+def test_a_job_waits_for_another_process_and_can_be_stopped_meanwhile(queue):
+    with hold_gpu(queue.card.uuid, "a colleague"):
+        stopped, patient = queue.submit(slow_spec(1, 1)), queue.submit(slow_spec(1, 2))
         until(lambda: stopped.holder == "a colleague")
-        station.stop(stopped)
+        queue.stop(stopped)
         assert stopped.wait(2) and stopped.run is None
         assert not patient.wait(0.5) and patient.waiting
     assert patient.wait(30) and patient.run.complete
 
 
-def test_a_long_job_does_not_starve_another_process(station):
+def test_a_long_job_does_not_starve_another_process(queue):
     other = open_queues()[0]
     try:
-        long = station.submit(slow_spec(60, 1))
+        long = queue.submit(slow_spec(60, 1))
         until(lambda: long.progress[0])
         before = long.progress[0]
         assert other.submit(slow_spec(2, 2)).wait(30)
         assert long.progress[0] - before <= 6
-        station.stop(long)
+        queue.stop(long)
         assert long.wait(2)
     finally:
         other.close()

@@ -18,7 +18,7 @@ EXAMPLES = paths.APP_DIR / "examples"
 
 
 @pytest.fixture(scope="module")
-def station():
+def queue():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(worker, "BACKEND", "tests.fakes.faulty")
         first = open_queues()[0]
@@ -27,10 +27,10 @@ def station():
 
 
 @pytest.fixture
-def measure(station, monkeypatch):
+def measure(queue, monkeypatch):
     def call(file, ask, *arguments):
         monkeypatch.setenv("GEMMSCOPE_LOAD", str(file))
-        job = station.submit(ask(*arguments))
+        job = queue.submit(ask(*arguments))
         assert job.wait(100) and job.error is None
         return job.run
 

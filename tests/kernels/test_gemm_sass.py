@@ -13,7 +13,7 @@ from gemmscope.model.variants import variants
 pytestmark = [pytest.mark.toolkit, pytest.mark.slow]
 
 HOPPER = (9, 0)
-OTHER_CARDS = [(7, 0), (7, 5), (8, 0), (8, 6), (8, 9), (10, 0), (12, 0)]
+OTHER_GPUS = [(7, 0), (7, 5), (8, 0), (8, 6), (8, 9), (10, 0), (12, 0)]
 LAYOUTS = ["NT", "NN", "TN", "TT"]
 OWN = [(kernel, dtype) for kernel, entry in KERNELS.items() if kernel != "cublas" for dtype in entry.oldest]
 
@@ -89,9 +89,9 @@ def test_hopper(kernel, dtype):
 
 
 @pytest.mark.parametrize(("kernel", "dtype"), [family for family in OWN if not KERNELS[family[0]].only_on])
-def test_other_cards(kernel, dtype):
-    """Layouts and tilings take turns from card to card, which keeps the number of compilations down."""
-    cards = [card for card in known(OTHER_CARDS) if not why_unavailable(kernel, dtype, card)]
+def test_other_gpus(kernel, dtype):
+    """Layouts and tilings take turns from GPU to GPU, which keeps the number of compilations down."""
+    cards = [card for card in known(OTHER_GPUS) if not why_unavailable(kernel, dtype, card)]
     builds = []
     for turn, card in enumerate(cards):
         fitting = variants(kernel, dtype, LAYOUTS[turn % 4], card)
@@ -101,7 +101,7 @@ def test_other_cards(kernel, dtype):
 
 
 def test_helpers():
-    for card in known([*OTHER_CARDS, HOPPER]):
+    for card in known([*OTHER_GPUS, HOPPER]):
         assert b"repack" in build("repack.cu", {}, card)
         assert card < (8, 0) or b"split_f32" in build("split_f32.cu", {}, card)
         for dtype in ("f16", "f64", "bf16" if card >= (8, 0) else "f32"):
@@ -121,7 +121,7 @@ def test_repack_moves_whole_vectors():
 @pytest.mark.parametrize(
     ("kernel", "dtype", "bits"), [("wmma", "f16", 64), ("mma", "f16", 128), ("mma", "tf32", 64), ("mma", "f64", 128)]
 )
-def test_neighbouring_sums_leave_in_one_store(kernel, dtype, bits):
+def test_neighbouring_accumulators_leave_in_one_store(kernel, dtype, bits):
     variant = variants(kernel, dtype, "NT", HOPPER)[0]
     code = instructions(build(variant.source, variant.defines(), HOPPER))
     assert f"STG.E.{bits}.STRONG.SM" in {instruction.opcode for instruction in code}
