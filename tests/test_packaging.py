@@ -10,6 +10,8 @@ import pytest
 from gemmscope.paths import APP_DIR
 
 CUDA_PACKAGES = {"cupy", "cuda", "nvmath", "pynvml", "cupti"}
+# It unpacks the CUDA wheels in a fifth of pip's time.
+UV = [sys.executable, "-m", "uv", "--quiet"]
 
 
 def test_requirements_are_the_cuda12_set_and_the_project():
@@ -62,7 +64,7 @@ def test_the_server_never_loads_cuda():
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--outdir", folder, APP_DIR], check=True)
+    subprocess.run([*UV, "build", "--wheel", "--python", sys.executable, "--out-dir", folder, APP_DIR], check=True)
     return next(folder.glob("*.whl"))
 
 
@@ -83,9 +85,9 @@ def test_an_installed_copy_works_outside_the_checkout(source, wheel, tmp_path, t
 
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     outside = {"cwd": tmp_path, "env": environment | {"CUDA_VISIBLE_DEVICES": ""}}
-    subprocess.run([sys.executable, "-m", "venv", "env"], check=True, **outside)
+    subprocess.run([*UV, "venv", "--python", sys.executable, "env"], check=True, **outside)
     requirement = f"{wheel}[cuda12]" if source.startswith("wheel") else f"git+{APP_DIR.as_uri()}"
-    subprocess.run(["env/bin/pip", "install", "--quiet", "--no-compile", requirement], check=True, **outside)
+    subprocess.run([*UV, "pip", "install", "--python", "env", requirement], check=True, **outside)
 
     if source.startswith("wheel"):
         code = "from gemmscope.gpu.compiler import compile_source as c; c('support/check.cu', {}, 'sm_90a')"
