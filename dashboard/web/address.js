@@ -2,6 +2,7 @@
 const state = (window.gemmscopeAddress ??= {});
 // Opening or closing one of these is a step that Back undoes.
 const STEPS = ["run", "view"];
+const FIRST_PATIENCE_MS = 2000;
 
 function lastSegment() {
   return location.pathname.split("/").pop();
@@ -11,6 +12,20 @@ function reportAddress() {
   state.visit = `${Date.now()}-${Math.random()}`;
   state.pending = { id: state.visit, page: lastSegment(), query: location.search.slice(1) };
   state.report("visit", state.pending);
+  repeatUntilRead(state.pending, FIRST_PATIENCE_MS);
+}
+
+function reportAgain() {
+  state.report("visit", { ...state.pending, again: Math.random() });
+}
+
+// A change of page discards the reports on their way. The wait doubles, since each report restarts the drawing.
+function repeatUntilRead(visit, patience) {
+  setTimeout(() => {
+    if (state.pending !== visit) return;
+    reportAgain();
+    repeatUntilRead(visit, 2 * patience);
+  }, patience);
 }
 
 // After two quick presses of Back, Streamlit would add the page of the first to the history, in place of all later ones.
@@ -30,7 +45,7 @@ export default function ({ data, setStateValue }) {
   }
   if (data.visit !== state.visit) {
     // The server has yet to read the address, or has been restarted.
-    return state.pending ? state.report("visit", { ...state.pending, again: Math.random() }) : reportAddress();
+    return state.pending ? reportAgain() : reportAddress();
   }
   const [now, next] = [location.search, data.query].map((query) => new URLSearchParams(query));
   const here = data.pages.includes(lastSegment()) ? lastSegment() : "";

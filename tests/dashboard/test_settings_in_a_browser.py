@@ -101,10 +101,19 @@ def test_back_and_forward_give_each_entrys_settings(fake_gpu_server, tab):
             expect_everywhere(tab, *sizes)
 
 
-def test_back_leaves_find_the_best(fake_gpu_server, tab):
+@pytest.mark.parametrize("lost_reports", [0, 1])
+def test_back_leaves_find_the_best(fake_gpu_server, tab, lost_reports):
     tab.goto(fake_gpu_server)
     tab.get_by_role("tab", name="Find the best").click()
     tab.wait_for_url("**/?view=best")
+    tab.evaluate(
+        """lost => {
+            let report = gemmscopeAddress.report;
+            const get = () => (lost-- > 0 ? () => {} : report);
+            Object.defineProperty(gemmscopeAddress, "report", {get, set: (latest) => (report = latest)});
+        }""",
+        lost_reports,
+    )
     tab.go_back()
     expect(tab.get_by_role("tab", name="Counters")).to_be_visible()
 
