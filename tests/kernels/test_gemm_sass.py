@@ -1,7 +1,11 @@
 """Our GEMM kernels compile for every architecture that they claim, into the instructions that they are for."""
 
 import dataclasses
+import io
+import itertools
 import os
+import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,11 +22,11 @@ LAYOUTS = ["NT", "NN", "TN", "TT"]
 OWN = [(kernel, dtype) for kernel, entry in KERNELS.items() if kernel != "cublas" for dtype in entry.oldest]
 
 
-def known(cards):
+def known(capabilities):
     """CUDA 13 has dropped 7.0."""
     from cuda.bindings import nvrtc
 
-    return [card for card in cards if 10 * card[0] + card[1] in nvrtc.nvrtcGetSupportedArchs()[1]]
+    return [gpu for gpu in capabilities if 10 * gpu[0] + gpu[1] in nvrtc.nvrtcGetSupportedArchs()[1]]
 
 
 def build(source, defines, capability):
@@ -37,12 +41,24 @@ def instructions(cubin):
     return sass.instructions(disassemble(cubin))
 
 
-def assert_fit_for_its_job(variant, capability, stamps=False):
-    cubin = build(variant.source, variant.defines(stamps), capability)
-    assert variant.entry.encode() in cubin
-    if capability == (7, 0):
-        return  # The disassembler has dropped it.
-    code = instructions(cubin)
+def instructions_of_each(kernels, capability):
+    """Of each (name, cubin). nvdisasm takes half a second to start, so it gets their code as one raw file."""
+    from cuda.pathfinder import find_nvidia_binary_utility
+    from elftools.elf.elffile import ELFFile
+
+    from gemmscope.gpu.compiler import architecture
+
+    texts = [ELFFile(io.BytesIO(cubin)).get_section_by_name(f".text.{name}").data() for name, cubin in kernels]
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(b"".join(texts))
+        file.flush()
+        target = architecture(capability).replace("sm_", "SM")
+        listing = subprocess.check_output([find_nvidia_binary_utility("nvdisasm"), "-b", target, file.name], text=True)
+    code, edges = sass.instructions(listing), itertools.accumulate(map(len, texts), initial=0)
+    return [[line for line in code if start <= line.address < end] for start, end in itertools.pairwise(edges)]
+
+
+def assert_fit_for_its_job(variant, code, capability):
     mnemonics = {instruction.mnemonic for instruction in code}
     tensor = {instruction.mnemonic for instruction in code if instruction.is_tensor}
     if variant.kernel in ("naive", "simt"):
@@ -63,9 +79,19 @@ def assert_fit_for_its_job(variant, capability, stamps=False):
         assert not in_loop & {"LDL", "STL"}, f"{variant.entry} spills registers in layout {variant.layout}"
 
 
-def assert_all_fit(builds):
+def assert_all_fit(builds, capability):
+    """Each build is a variant, and whether it has in-kernel timestamps."""
+
+    def compiled(variant, timestamps):
+        return variant.entry, build(variant.source, variant.defines(timestamps), capability)
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(lambda build: assert_fit_for_its_job(*build), builds))
+        kernels = list(pool.map(compiled, *zip(*builds, strict=True)))
+    assert all(name.encode() in cubin for name, cubin in kernels)
+    if capability == (7, 0):
+        return  # The disassembler has dropped it.
+    for (variant, _), code in zip(builds, instructions_of_each(kernels, capability), strict=True):
+        assert_fit_for_its_job(variant, code, capability)
 
 
 @pytest.mark.parametrize(("kernel", "dtype"), OWN)
@@ -76,28 +102,32 @@ def test_hopper(kernel, dtype):
     for layout in layouts:
         largest = variants(kernel, dtype, layout, HOPPER)[0]
         aligned = kernel == "wgmma" and layout[1] == "T"
-        builds.append((dataclasses.replace(largest, c_aligned=aligned), HOPPER, layout == "TT"))
+        builds.append((dataclasses.replace(largest, c_aligned=aligned), layout == "TT"))
     if dtype != "f16":
         smaller = variants(kernel, dtype, "NT", HOPPER)[1:]
-        builds += [(variant, HOPPER) for variant in smaller[:: 1 + len(smaller) // 4]]
+        builds += [(variant, False) for variant in smaller[:: 1 + len(smaller) // 4]]
         for cut in ("split", "stream"):
             offering = [variant for variant in smaller if cut in variant.tiling.cuts and kernel != "hybrid"]
-            builds += [(dataclasses.replace(variant, **{f"{cut}_k": True}), HOPPER) for variant in offering[:1]]
+            builds += [(dataclasses.replace(variant, **{f"{cut}_k": True}), False) for variant in offering[:1]]
         if "slim" in KERNELS[kernel].keys:
-            builds.append((*variants(kernel, dtype, "NT", HOPPER, slim=True), HOPPER, True))
-    assert_all_fit(builds)
+            builds.append((*variants(kernel, dtype, "NT", HOPPER, slim=True), True))
+    assert_all_fit(builds, HOPPER)
 
 
-@pytest.mark.parametrize(("kernel", "dtype"), [family for family in OWN if not KERNELS[family[0]].only_on])
-def test_other_gpus(kernel, dtype):
+@pytest.mark.parametrize("capability", OTHER_GPUS, ids=str)
+def test_other_gpus(capability):
     """Layouts and tilings take turns from GPU to GPU, which keeps the number of compilations down."""
-    cards = [card for card in known(OTHER_GPUS) if not why_unavailable(kernel, dtype, card)]
+    if not known([capability]):
+        pytest.skip("CUDA 13 has dropped this GPU")
     builds = []
-    for turn, card in enumerate(cards):
-        fitting = variants(kernel, dtype, LAYOUTS[turn % 4], card)
-        builds.append((fitting[-1 - turn % len(fitting)], card))
-    assert len(builds) >= 5
-    assert_all_fit(builds)
+    for kernel, dtype in (family for family in OWN if not KERNELS[family[0]].only_on):
+        able = [gpu for gpu in known(OTHER_GPUS) if not why_unavailable(kernel, dtype, gpu)]
+        assert len(able) >= 5
+        if capability in able:
+            turn = able.index(capability)
+            fitting = variants(kernel, dtype, LAYOUTS[turn % 4], capability)
+            builds.append((fitting[-1 - turn % len(fitting)], False))
+    assert_all_fit(builds, capability)
 
 
 def test_helpers():
