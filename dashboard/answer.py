@@ -1,6 +1,7 @@
 """One answer on one screen: the verdict, the headline figures, and tabs of which only the open one is drawn."""
 
 import html
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -155,5 +156,5 @@ def _for_image(summary: Summary, charts: Sequence[chart.Drawn]) -> dict[str, obj
         "warnings": f"Warning: {'. '.join(summary.warnings)}." if summary.warnings else "",
         "conditions": summary.conditions,
         "command": summary.command,
-        "file": "gemmscope-summary.png",
+        "file": f"gemmscope-{'-'.join(re.findall(r'[a-z0-9]+', summary.title.lower()))[:80]}.png",
     }

@@ -59,7 +59,8 @@ def advise(spec: AdviseSpec, results: Sequence[object] = (), measured_on: Card |
     fixable |= {gemm for change in changes if change.saved_us for gemm in change.gemms}
     last = list(gemm_advice.memory_bound(plan.called, fixable, found, card))
     if traced:
-        changes += [*host_advice.pinning(traced.results[0], results), *host_advice.overlapping(traced.results[0])]
+        changes += host_advice.pinning(traced.results[0], results)
+        changes += host_advice.overlapping(traced.results[0], results)
     scope = "GPU time only" if first else "" if traced else "GEMM time"
     changes = [change._replace(scope=scope) for change in changes]
     changes.sort(
@@ -79,7 +80,7 @@ def verdict(advice: Advice) -> str:
     if top.kind == "nothing":
         return f"{top.title} in {name}. {top.detail}"
     if top.saving:
-        return f"{top.title} in {name}: that saves {top.saving}."
+        return f"{top.title} in {name}: that saves {top.saving}. {top.accuracy}".strip()
     unmeasured = "No saving is promised for it" if advice.measured_on else "Its saving has not been measured"
     return f"{top.title} in {name}. {unmeasured}."
 

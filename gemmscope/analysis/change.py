@@ -31,6 +31,8 @@ class Change(NamedTuple):
     """It ranks the changes that have no saving."""
     condition: str = ""
     """What the saving depends on, which no replay can show. Such a change ranks behind those that are sure."""
+    accuracy: str = ""
+    """A sentence on the accuracy that it costs, for a verdict that stands without the price."""
 
     @property
     def share(self) -> float | None:

@@ -109,7 +109,8 @@ def _change(remedy: Remedy, saving: Saving, remark: str) -> Change:
         price,
         gemms=tuple(call.gemm for call in remedy.variants),
         at_stake_us=sum(call.weight_us for call in remedy.variants),
-        condition="if your matrices suit it" if remedy.kind == "hybrid" else "",
+        condition="on suitable data, with no autograd" if remedy.kind == "hybrid" else "",
+        accuracy=f"The price is a {_error_change(saving)}." if remedy.kind == "tf32" and saving.pairs else "",
     )
 
 
@@ -137,12 +138,14 @@ def _align_words(remedy: Remedy, _saving: Saving) -> tuple[str, str, str]:
     return f"Align {some_of(faults)} to 16 bytes", why, price
 
 
-def _errors(saving: Saving) -> str:
-    if not saving.pairs:
-        return ""
+def _error_change(saving: Saving) -> str:
     before = max(replay.replayed.timing.error for replay, _ in saving.pairs)
     after = max(timing.error for _, timing in saving.pairs)
-    return f"A relative error of {after:.1e} in place of {before:.1e}, on random inputs. "
+    return f"relative error of {after:.1e} in place of {before:.1e}, on random inputs"
+
+
+def _errors(saving: Saving) -> str:
+    return f"A {_error_change(saving)}. " if saving.pairs else ""
 
 
 def _tf32_words(remedy: Remedy, saving: Saving) -> tuple[str, str, str]:

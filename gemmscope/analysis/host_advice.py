@@ -60,8 +60,8 @@ def recording_effect(run: TraceRun) -> str:
 def copies_to_replay(trace: Trace) -> list[tuple[str, int]]:
     """The kind and size of the costliest pageable copies."""
     moved = _pageable(trace)
-    sums = moved[moved["bytes"] >= _SMALLEST_REPLAYED_COPY].groupby(["kind", "bytes"])["length"].sum()
-    return sums.nlargest(_MOST_REPLAYED_COPIES).index.tolist()
+    times = moved[moved["bytes"] >= _SMALLEST_REPLAYED_COPY].groupby(["kind", "bytes"])["length"].sum()
+    return times.nlargest(_MOST_REPLAYED_COPIES).index.tolist()
 
 
 def pinning(trace: Trace, results: Sequence[object]) -> Iterator[Change]:
@@ -73,8 +73,7 @@ def pinning(trace: Trace, results: Sequence[object]) -> Iterator[Change]:
     price = "Pinned memory cannot be swapped out. In PyTorch: DataLoader(pin_memory=True), or tensor.pin_memory() once."
     change = Change("pin", "Pin the host memory of the copies", why, price, at_stake_us=total_us)
     saved_us, matched, doubt = 0.0, False, ""
-    for result in (result for result in results if isinstance(result, ReplayedCopy)):
-        lengths = moved["length"][(moved["kind"] == result.kind) & (moved["bytes"] == result.size)]
+    for result, lengths in _replayed(moved, results):
         traced_us, replay_us = stats.median(lengths.tolist()), stats.median(result.pageable_us)
         if abs(replay_us - traced_us) <= TOLERANCE * traced_us:
             left, matched = stats.ratio(result.pinned_us, result.pageable_us), True
@@ -90,23 +89,39 @@ def pinning(trace: Trace, results: Sequence[object]) -> Iterator[Change]:
         yield change._replace(detail=why + doubt)
 
 
-def overlapping(trace: Trace) -> Iterator[Change]:
-    moved, whole_us = _over_the_host_link(trace), trace_host.program_us(trace)
-    exposed_us = trace_host.exposed_us(trace, moved)
-    most_us = min(exposed_us, float(launches(trace)["length"].sum()))
-    if (
-        len(moved) > 1
-        and most_us >= _OVERLAP_WORTH_SHARE * whole_us
-        and exposed_us >= _MOSTLY_EXPOSED * moved["length"].sum()
-    ):
-        how_often = "never" if exposed_us >= 0.999 * moved["length"].sum() else "hardly ever"
-        yield Change(
-            "overlap",
-            "Overlap the copies with compute",
-            f"{_amount(moved)} {how_often} run beside a kernel. Overlap can hide at most {duration(most_us)} of that.",
-            "A second stream, pinned memory, and a second buffer for the next batch.",
-            at_stake_us=most_us,
-        )
+def overlapping(trace: Trace, results: Sequence[object] = ()) -> Iterator[Change]:
+    """Overlap needs pinned memory, so the time that pinning takes off the copies is not counted again."""
+    moved, pageable = _over_the_host_link(trace), _pageable(trace)
+    exposed_us, total_us = trace_host.exposed_us(trace, moved), moved["length"].sum()
+    pinning_us = sum(
+        max(0.0, lengths.sum() - len(lengths) * stats.median(result.pinned_us))
+        for result, lengths in _replayed(pageable, results)
+    )
+    most_us = min(exposed_us - pinning_us, float(launches(trace)["length"].sum()))
+    worth_us = _OVERLAP_WORTH_SHARE * trace_host.program_us(trace)
+    if len(moved) < 2 or most_us < worth_us or exposed_us < _MOSTLY_EXPOSED * total_us:
+        return
+    how_often = "never" if exposed_us >= 0.999 * total_us else "hardly ever"
+    gain = f"Overlap can hide at most {duration(most_us)} of that."
+    if pinning_us:
+        gain = f"Once they are pinned, overlap can hide at most {duration(most_us)} more."
+    elif not pageable.empty:
+        gain += " Pinning comes first, and saves part of the same time."
+    yield Change(
+        "overlap",
+        "Overlap the copies with compute",
+        f"{_amount(moved)} {how_often} run beside a kernel. {gain}",
+        "A second stream, pinned memory, and a second buffer for the next batch.",
+        # Never more than pinning's, so that it ranks behind it.
+        at_stake_us=most_us if pageable.empty else min(most_us, float(pageable["length"].sum())),
+    )
+
+
+def _replayed(moved: pd.DataFrame, results: Sequence[object]) -> Iterator[tuple[ReplayedCopy, pd.Series]]:
+    """Each replayed copy, with the times of its like in the trace."""
+    for result in results:
+        if isinstance(result, ReplayedCopy):
+            yield result, moved["length"][(moved["kind"] == result.kind) & (moved["bytes"] == result.size)]
 
 
 def _over_the_host_link(trace: Trace) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from gemmscope.model.kernel import Timing
 from gemmscope.model.sweep import SweepRun
 
 _CLIFF = 0.75
+_FAR_BEHIND = 1.25
 
 
 def rate(timing: Timing) -> float:
@@ -100,9 +101,30 @@ def cublas_for(timing: Timing, timings: Sequence[Timing]) -> Timing | None:
     )
 
 
+def furthest_behind(timings: Sequence[Timing], named: Timing, card: Card) -> str:
+    """A sentence, with a space before it, if a kernel is much further behind cuBLAS than at the size of `named`."""
+    pairs = ((timing, cublas_for(timing, timings)) for timing in timings if timing.gemm.kernel != "cublas")
+    gaps = [(rate_ratio(cublas, timing), timing) for timing, cublas in pairs if cublas]
+    usual = max([1, *(gap.value for gap, timing in gaps if timing.gemm.size_label == named.gemm.size_label)])
+    telling = [(gap, timing) for gap, timing in gaps if gap.measurable and gap.value >= _FAR_BEHIND * usual]
+    if not telling:
+        return ""
+    gap, worst = max(telling, key=lambda found: found[0].value)
+    few_blocks = limit_of(card, worst).few_blocks
+    return (
+        f" {series_name(worst.gemm)} is furthest behind cuBLAS at {worst.gemm.size_label}, where it takes "
+        f"{figures(gap.value)}× as long{few_blocks and f' with only {few_blocks}'}."
+    )
+
+
 def verdict(run: SweepRun) -> str:
     size_of = run.spec.size_of
-    text = ranking(at_largest_size(run), run.conditions.card)
+    largest = at_largest_size(run)
+    text = ranking(largest, run.conditions.card)
+    # Among gemmscope's own kernels are some that are meant to be slow.
+    text += furthest_behind(
+        [timing for timing in run.results if not timing.gemm.entry.ours], largest[0], run.conditions.card
+    )
     if cliff := steepest_cliff(run):
         before, after = cliff
         text += (

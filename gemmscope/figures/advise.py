@@ -81,19 +81,18 @@ def summary(run: AdviseRun | TraceRun, zoom: tuple[float, float] | None = None, 
     if isinstance(run, TraceRun):
         assert of_trace
         return dataclasses.replace(of_trace, findings=findings)
-    own = (
-        [Chart("savings", "Savings", partial(_savings, run, advice))] if any(c.saved_us for c in advice.changes) else []
-    )
-    own += [Chart("replays", "Replays", partial(_replays, run, advice))] if advice.replays else []
-    charts = [*of_trace.main, *own, *of_trace.others] if of_trace else own
+    savings = [Chart("savings", "Savings", partial(_savings, run, advice))]
+    charts = [*(of_trace.main if of_trace else ()), *(savings if any(c.saved_us for c in advice.changes) else ())]
+    replays = [Chart("replays", "Replays", partial(_replays, run, advice))] if advice.replays else []
+    main, others = (charts, replays) if charts else (replays, [])
     return summarise(
         run,
         question="What should I change in my program, and what does that save?",
         title=title(run),
         verdict=analysis.verdict(advice),
         headlines=_headlines(advice),
-        main=charts[:1],
-        others=charts[1:],
+        main=main,
+        others=[*others, *(of_trace.others if of_trace else ())],
         table=of_trace.table if of_trace and not advice.called else partial(trace_gemms.table_of, advice),
         findings=findings,
         cautions=list(analysis.cautions(advice)),
@@ -155,15 +154,13 @@ def _savings(run: AdviseRun, advice: Advice) -> go.Figure:
     shown = [change for change in advice.changes if change.saved_us]
     saved = [change.saved_us or 0 for change in shown]
     series = {"remains": [advice.whole_us - time_us for time_us in saved], "saved": saved}
-    figure = _bars(
-        [change.title for change in shown], series, "stack", "Time of the program" if traced(run) else "GEMM time"
-    )
+    labels = [", ".join(filter(None, [change.title, change.condition])) for change in shown]
+    figure = _bars(labels, series, "stack", "Time of the program" if traced(run) else "GEMM time", letters=28)
     figure.update_traces(
         text=[percent(change.share or 0) for change in shown], textposition="auto", selector={"name": "saved"}
     )
-    note = "Each change is measured by itself, so the savings of changes to the same GEMMs do not add up"
-    notes = [note, *(f"{change.title} only {change.condition}" for change in shown if change.condition)]
-    return finish(figure, run, analysis.verdict(advice), notes, height=30 + 44 * len(shown), left=240)
+    note = "The savings of changes to the same GEMMs do not add up"
+    return finish(figure, run, "What each change saves by itself", [note], height=30 + 56 * len(shown), left=170)
 
 
 def _replays(run: AdviseRun, advice: Advice) -> go.Figure:
@@ -175,14 +172,14 @@ def _replays(run: AdviseRun, advice: Advice) -> go.Figure:
     return finish(figure, run, analysis.verdict(advice), [note], height=30 + 36 * len(shown), left=240)
 
 
-def _bars(labels: list[str], series: dict[str, list[float]], mode: str, axis: str) -> go.Figure:
+def _bars(labels: list[str], series: dict[str, list[float]], mode: str, axis: str, letters: int = 38) -> go.Figure:
     unit, unit_us = time_unit(max(map(max, series.values())))
     figure, places = go.Figure(), list(range(len(labels)))
     for (name, times_us), colour in zip(series.items(), (GREY, BLUE)[-len(series) :], strict=True):
         hover = {"hovertext": [f"{name}: {duration(time_us)}" for time_us in times_us], "hoverinfo": "text"}
         lengths = [time_us / unit_us for time_us in times_us]
         figure.add_bar(name=name, orientation="h", y=places, x=lengths, marker_color=colour, **hover)
-    ticks = {"tickvals": places, "ticktext": [lines(words, width=38) for words in labels], "tickfont_size": 11}
+    ticks = {"tickvals": places, "ticktext": [lines(words, width=letters) for words in labels], "tickfont_size": 11}
     figure.update_yaxes(range=[len(labels) - 0.4, -0.6], showgrid=False, fixedrange=True, **ticks)
     figure.update_xaxes(title=f"{axis} ({unit})", rangemode="tozero")
     return figure.update_layout(barmode=mode)

@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 import plotly.graph_objects as go
 
-from gemmscope.analysis.sweep import limit_of, ranking
+from gemmscope.analysis.sweep import furthest_behind, limit_of, ranking, rate
 from gemmscope.analysis.wording import (
     duration,
     layout_of,
@@ -22,7 +22,8 @@ from gemmscope.model.gemm_list import GemmListRun
 
 
 def verdict(run: GemmListRun) -> str:
-    return ranking(run.results, run.conditions.card)
+    card = run.conditions.card
+    return ranking(run.results, card) + furthest_behind(run.results, max(run.results, key=rate), card)
 
 
 def table(run: GemmListRun) -> pd.DataFrame:
@@ -58,10 +59,12 @@ def charts(run: GemmListRun) -> dict[str, go.Figure]:
 
 
 def _throughput(run: GemmListRun) -> go.Figure:
-    labels = [f"{series_name(timing.gemm)} {timing.gemm.size_label}" for timing in run.results]
-    limits = [limit_of(run.conditions.card, timing) for timing in run.results]
+    sizes = [timing.gemm.size_label for timing in run.results]
+    by_size = sorted(run.results, key=lambda timing: sizes.index(timing.gemm.size_label))
+    labels = [f"{series_name(timing.gemm)} {timing.gemm.size_label}" for timing in by_size]
+    limits = [limit_of(run.conditions.card, timing) for timing in by_size]
     remarks = [", ".join(filter(None, [f"in {duration(limit.time_us)}", str(limit)])) for limit in limits]
-    figure = timings.bars(run.results, labels, remarks)
+    figure = timings.bars(by_size, labels, remarks)
     layouts = listed(dict.fromkeys(layout_of(timing.gemm) for timing in run.results))
     details = [f"Sizes are M×N×K, row-major {layouts}", timings.samples_line(run.results)]
     return finish(figure, run, verdict(run), details, method=run.spec.method, height=20 + 34 * len(labels), left=130)

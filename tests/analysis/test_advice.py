@@ -51,7 +51,7 @@ def test_hybrid_depends_on_the_data_so_it_ranks_behind_smaller_savings_that_are_
     program = traces.program(step("cublas:f32:4096", "cublas:bf16:4096x4095x4096"))
     _, pad, hybrid = figures.changes(advised(program))
     assert (pad.kind, hybrid.kind) == ("pad", "hybrid") and pad.saved_us < hybrid.saved_us
-    assert hybrid.saving.endswith("if your matrices suit it") and "gemmscope modes --a" in hybrid.price
+    assert hybrid.saving.endswith("on suitable data, with no autograd") and "gemmscope modes --a" in hybrid.price
 
 
 def test_nothing_is_called_not_worth_changing_before_a_replay():
@@ -112,3 +112,23 @@ def test_pageable_copies_that_never_overlap():
     pin, overlap = figures.changes(run)
     assert (pin.kind, pin.saved_us) == ("pin", pytest.approx(19 * 4000))
     assert (overlap.kind, overlap.saved_us) == ("overlap", None) and "never run beside a kernel" in overlap.detail
+    # Pinned, each of the 19 copies takes 1 ms.
+    assert overlap.detail.endswith("Once they are pinned, overlap can hide at most 19.0 ms more.")
+
+
+@pytest.mark.parametrize("replayed", [False, True])
+def test_pinning_comes_before_overlap_also_where_it_is_promised_nothing(replayed):
+    program = traces.program(step(LAYER), copies=[("h2d", 50_000_000, 4000)])
+    changes = figures.changes(advised(program) if replayed else program)
+    assert [(change.kind, change.saved_us) for change in changes] == [("pin", None), ("overlap", None)]
+
+
+def test_overlap_is_left_out_where_pinning_leaves_it_too_little():
+    run = advised(traces.program(step(LAYER, other_us=30_000), copies=[("h2d", 50_000_000, 5000)]))
+    assert [change.kind for change in figures.changes(run)] == ["pin"]
+
+
+def test_the_picture_of_advice_has_the_savings_and_what_tf32_costs():
+    summary = catalog.summary(advised(traces.program(step("cublas:f32:4096"))))
+    assert summary.verdict.startswith("Allow TF32") and "The price is a relative error of" in summary.verdict
+    assert [chart.name for chart in summary.main] == ["timeline", "savings"]

@@ -1,8 +1,12 @@
+import pytest
+
 from gemmscope.analysis import modes, sweep
 from gemmscope.analysis.conditions import warnings
+from gemmscope.figures import gemm_list
 from gemmscope.figures import modes as modes_figures
 from gemmscope.model.conditions import Reading
 from gemmscope.model.gemm import Gemm
+from gemmscope.model.gemm_list import GemmListSpec
 from gemmscope.model.modes import ModesSpec
 from gemmscope.model.sweep import SweepSpec, parse_series
 from tests.fakes.made_up import conditions, run, timing
@@ -86,3 +90,19 @@ def test_warnings_name_what_may_have_changed_the_result():
         "Unfinished: only the points measured so far are shown",
     ]
     assert warnings(modes_run("f32", readings=(Reading(other_processes=0),))) == []
+
+
+@pytest.mark.parametrize(
+    ("small_tflops", "ending"),
+    [
+        (20, "mma f16 is furthest behind cuBLAS at 256×256×32768, where it takes 15.0× as long."),
+        (190, "the rate of mma f16."),
+    ],
+)
+def test_a_list_names_the_size_at_which_a_kernel_is_furthest_behind_cublas(small_tflops, ending):
+    rates = {"mma:f16:4096": 500, "mma:f16:256x256x32768": small_tflops, "cublas:f16:4096": 750}
+    timings = [timing(gemm, tflops) for gemm, tflops in (rates | {"cublas:f16:256x256x32768": 300}).items()]
+    listed = run(GemmListSpec(gemms=[measured.gemm for measured in timings]), timings)
+    assert gemm_list.verdict(listed).endswith(ending)
+    labels = gemm_list.charts(listed)["throughput"].layout.yaxis.ticktext
+    assert ["4096" in label for label in labels] == [True, True, False, False]
