@@ -8,19 +8,21 @@ from gemmscope.measuring.rounds import Name, rest_after
 # In longer runs the host's jitter no longer shows.
 _SHORT_RUN_US = 2000
 _FEWEST_ROUNDS = 3
+# The host's times scatter far more than the GPU's, so a short run needs this many times the rounds.
+_MORE_ROUNDS = 4
 
 
 def interleave(arrangements: Mapping[Name, Sequence[Step]], rounds: int) -> dict[Name, tuple[float, ...]]:
     """The host's time for each arrangement, once a round. The steps must be warm, and no other thread busy."""
     loops = {name: _loop(steps) for name, steps in arrangements.items()}
     times: dict[Name, list[float]] = {name: [] for name in loops}
-    for turn in range(rounds):
+    for turn in range(_MORE_ROUNDS * rounds):
         for name in list(loops)[:: -1 if turn % 2 else 1]:
             times[name].append(round(current().run_eagerly(loops[name]), 1))
             # After a short sleep the host would launch more slowly than a running program does.
             if times[name][-1] > _SHORT_RUN_US:
                 rest_after(times[name][-1])
-        if turn + 1 >= _FEWEST_ROUNDS and min(samples[-1] for samples in times.values()) > _SHORT_RUN_US:
+        if turn + 1 >= _FEWEST_ROUNDS and min(map(min, times.values())) > _SHORT_RUN_US:
             break
     return {name: tuple(samples) for name, samples in times.items()}
 

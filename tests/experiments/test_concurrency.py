@@ -63,3 +63,9 @@ def test_a_result_that_repeats_would_change_is_checked_once_and_not_again(gpu, m
     monkeypatch.setattr("tests.fakes.work.FakeWork.idempotent", property(lambda work: work.spec.kernel != "cublas"))
     measure("cublas:f32:128:beta=1", "h2d:1MiB")
     assert checks == ["cublas", "h2d", "h2d"]
+
+
+@pytest.mark.parametrize(("repeat", "samples"), [(1, 28), (30, 3)])
+def test_a_short_eager_loop_is_timed_often_and_a_long_one_three_times(gpu, repeat, samples):
+    result = measure(f"cublas:f64:128:repeat={repeat}", f"cublas:f32:128:repeat={repeat}")
+    assert len(result.eager_serial_us) == len(result.eager_concurrent_us) == samples

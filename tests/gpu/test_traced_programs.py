@@ -111,5 +111,5 @@ def test_pytorchs_profiler_gives_the_same_calls(tmp_path):
 @pytest.mark.gpu(at_least=(8, 0))
 @pytest.mark.alone
 def test_padding_comes_first_for_an_odd_vocabulary(ran):
-    first = advice.of_run(ran("advise", APP_DIR / "examples" / "train.py", "--steps", "6")).changes[0]
-    assert first.title.startswith("Pad 50257 to 50") and len(first.gemms) == 3 and first.share > 0.05
+    first = advice.of_run(ran("advise", APP_DIR / "examples" / "train.py")).changes[0]
+    assert first.title.startswith("Pad 50257 to 50") and len(first.gemms) == 3 and first.share > 0.05, first.detail
