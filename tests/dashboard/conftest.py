@@ -20,7 +20,7 @@ def no_packaged_components(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def fresh_stations(monkeypatch):
+def fresh_gpu_queues(monkeypatch):
     """Each test finds its own GPUs, and leaves no worker behind."""
     opened = []
     find = gpus.open_gpus
