@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import streamlit as st
 
 from dashboard.text import plain
-from gemmscope.analysis.change import Change
-from gemmscope.figures import advise
-from gemmscope.model.advise import AdviseRun
-from gemmscope.model.trace import TraceRun
+from gemmscope.program.advise import figures as advise
+from gemmscope.program.advise.remedies.change import Change
+from gemmscope.program.advise.spec import AdviseRun
+from gemmscope.program.trace.spec import TraceRun
 
 _MOST_IN_BRIEF = 3
 

@@ -6,18 +6,18 @@ import math
 import threading
 
 from dashboard.widgets import SLIDER_SIZES
-from gemmscope.model.base import MeasurementError, Refusal
-from gemmscope.model.conditions import Card
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.stream import StreamSpec
+from gemmscope.core.base import MeasurementError, Refusal
+from gemmscope.core.conditions import Card
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.stream import StreamSpec
 from gemmscope.runner.worker import Worker
 
 _USUAL_SIZE = 3072
 _worker, _turn = Worker(), threading.Lock()
 
 
-def compile_for(lanes: tuple[StreamSpec, ...], card: Card) -> None:
-    kinds = (stream.gemm.replace(m=1, n=1, k=1) for stream in lanes if stream.work.entry.ours and stream.work.flop)
+def compile_for(specs: tuple[StreamSpec, ...], card: Card) -> None:
+    kinds = (stream.gemm.replace(m=1, n=1, k=1) for stream in specs if stream.work.entry.ours and stream.work.flop)
     _start(tuple(kinds), card)
 
 

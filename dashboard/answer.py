@@ -11,8 +11,8 @@ from streamlit.delta_generator import DeltaGenerator
 from dashboard import browser, chart, settings
 from dashboard.screen import Screen
 from dashboard.text import plain, sentence
-from gemmscope.figures.summary import Chart, Summary
-from gemmscope.figures.tables import Table
+from gemmscope.present.summary import Chart, Summary
+from gemmscope.present.tables import Table
 
 _MAIN = "main"
 _TABLE_ROW, _TALLEST_TABLE = 35, 460

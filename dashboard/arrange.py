@@ -9,12 +9,13 @@ from dashboard.answer import Tab
 from dashboard.measuring import Request, allow
 from dashboard.screen import Screen
 from dashboard.text import sentence
-from gemmscope import catalog, store
-from gemmscope.analysis.arrange import winner
-from gemmscope.model.arrange import ArrangeRun, ArrangeSpec
-from gemmscope.model.conditions import Card
-from gemmscope.model.run import Run
-from gemmscope.model.stream import StreamSpec
+from gemmscope import catalog
+from gemmscope.core.conditions import Card
+from gemmscope.core.run import Run
+from gemmscope.core.stream import StreamSpec
+from gemmscope.questions.arrange.spec import ArrangeRun, ArrangeSpec
+from gemmscope.questions.arrange.verdict import winner
+from gemmscope.runs import store
 
 # The ways with their baselines and the final, each followed by a rest as long as itself.
 _RUNS_A_ROUND = 70
@@ -26,8 +27,8 @@ def tab(pair: Sequence[StreamSpec], *, recorded: bool) -> Tab:
     if not recorded:
         return Tab("best", "Find the best", leads_to={"view": "best"}, on_open=lambda: allow("arrange"))
     work = [stream.work for stream in pair]
-    same = (run for run in store.recorded("arrange").values() if [stream.work for stream in run.spec.lanes] == work)
-    name = streams.named(next((run.spec.lanes for run in same), [StreamSpec(work=one) for one in work]))
+    same = (run for run in store.recorded("arrange").values() if [stream.work for stream in run.spec.streams] == work)
+    name = streams.named(next((run.spec.streams for run in same), [StreamSpec(work=one) for one in work]))
     return Tab("best", "Find the best", leads_to={"view": "best", "arranged": name})
 
 
@@ -38,20 +39,20 @@ def show() -> None:
 def _controls(card: Card, screen: Screen) -> Request:
     _way_back()
     fields, match = streams.choose(card, pair_only=True)
-    spec = ArrangeSpec.model_validate({"lanes": [*map(StreamSpec.model_validate, fields)], "match": match})
-    return Request(spec, _RUNS_A_ROUND * spec.rounds * streams.run_seconds(card, spec.lanes, match=match))
+    spec = ArrangeSpec.model_validate({"streams": [*map(StreamSpec.model_validate, fields)], "match": match})
+    return Request(spec, _RUNS_A_ROUND * spec.rounds * streams.run_seconds(card, spec.streams, match=match))
 
 
 def _draw(screen: Screen, run: Run, origin: results.Origin) -> None:
     assert isinstance(run, ArrangeRun)
     results.show(screen, run, origin, before=[_BACK])
     if run.results and origin == "measured" and (best := winner(run)):
-        screen.actions.button("Show the winner's timeline", on_click=_open_timeline, args=(best.trial.lanes,))
+        screen.actions.button("Show the winner's timeline", on_click=_open_timeline, args=(best.trial.streams,))
 
 
 def _pick_recorded(runs: Mapping[str, Run], screen: Screen) -> Run | None:
     _way_back()
-    pairs = {streams.named(run.spec.lanes): run for run in runs.values()}
+    pairs = {streams.named(run.spec.streams): run for run in runs.values()}
     titles = {name: catalog.title(run).removeprefix("Best arrangement of ") for name, run in pairs.items()}
     asked = settings.peek("arranged")
     if asked and asked not in pairs:

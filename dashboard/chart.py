@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 from plotly.io.json import to_json_plotly
 
 from dashboard import browser
-from gemmscope.figures import frame
+from gemmscope.present import frame
 
 
 class Drawn(TypedDict):

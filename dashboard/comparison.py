@@ -10,18 +10,18 @@ from dashboard import answer, downloads, listing, settings, widgets
 from dashboard.answer import Answer
 from dashboard.screen import Screen
 from dashboard.text import plain, sentence
-from gemmscope import comparing, saved_runs
-from gemmscope.analysis.comparison import Comparison
-from gemmscope.analysis.drift import DRIFT
-from gemmscope.exports import report, spreadsheet
-from gemmscope.figures import comparison as figures
-from gemmscope.figures.exported import consistent
-from gemmscope.model.base import Refusal
+from gemmscope.core.base import Refusal
+from gemmscope.core.drift import DRIFT
+from gemmscope.present import spreadsheet
+from gemmscope.present.exported import consistent
+from gemmscope.questions.compare import figures, matching
+from gemmscope.questions.compare.verdict import Comparison
+from gemmscope.runs import report, saved
 
 _SIDES = {"a": "Run A, the baseline", "b": "Run B"}
 
 
-def show(screen: Screen, own: Sequence[saved_runs.Entry]) -> None:
+def show(screen: Screen, own: Sequence[saved.Entry]) -> None:
     recorded = listing.recorded()
     entries = [*own, *recorded]
     labels = listing.labels(listing.distinct(entries))
@@ -51,7 +51,7 @@ def _choose(side: str, labels: dict[str, str], asked: str, example: str | None) 
     return chosen
 
 
-def _example(recorded: Sequence[saved_runs.Entry]) -> dict[str, str]:
+def _example(recorded: Sequence[saved.Entry]) -> dict[str, str]:
     """One sweep that was recorded on two GPUs."""
     ids = {entry.id for entry in recorded}
     pairs = ((name, f"{name.removesuffix('-h100')}-h200") for name in sorted(ids) if name.startswith("sweep-"))
@@ -59,7 +59,7 @@ def _example(recorded: Sequence[saved_runs.Entry]) -> dict[str, str]:
 
 
 def _draw(screen: Screen, a: str, b: str, noise: float) -> None:
-    comparison = comparing.compare(saved_runs.load(a), saved_runs.load(b), noise / 100)
+    comparison = matching.compare(saved.load(a), saved.load(b), noise / 100)
     flags = ["--noise", f"{noise:g}"] if noise != 100 * DRIFT else []
     summary = replace(figures.summary(comparison), command=shlex.join(["gemmscope", "compare", a, b, *flags]))
     revision = f"{a} {b} {answer.open_tab()}"

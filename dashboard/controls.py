@@ -6,9 +6,9 @@ import streamlit as st
 
 from dashboard import own_code, widgets
 from dashboard.text import plain
-from gemmscope.model.conditions import Card, Method
-from gemmscope.model.gemm import COMPUTE_TYPES, OTHER_OUTPUTS, Epilogue, Gemm, Layout, Mode
-from gemmscope.model.registry import KERNELS, OPERATIONS, Dtype, Entry, entry_of, why_unavailable
+from gemmscope.core.conditions import Card, Method
+from gemmscope.core.gemm import COMPUTE_TYPES, OTHER_OUTPUTS, Epilogue, Gemm, Layout, Mode
+from gemmscope.core.registry import KERNELS, OPERATIONS, Dtype, Entry, entry_of, why_unavailable
 
 Fields = dict[str, Any]
 

@@ -7,7 +7,7 @@ import streamlit as st
 
 from dashboard import browser
 from dashboard.text import sentence
-from gemmscope.model.base import Refusal
+from gemmscope.core.base import Refusal
 
 
 def button(label: str, file_name: str, make: Callable[[], bytes]) -> None:

@@ -7,7 +7,7 @@ import streamlit as st
 
 from dashboard import widgets
 from dashboard.text import plain
-from gemmscope.doctor import Finding, NoGpu, open_gpus
+from gemmscope.doctor.checks import Finding, NoGpu, open_gpus
 from gemmscope.runner.gpu_queue import GpuQueue
 
 _guard = threading.Lock()

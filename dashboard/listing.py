@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from dashboard.screen import Screen
 from dashboard.text import sentence
-from gemmscope import saved_runs
-from gemmscope.model.base import Refusal
-from gemmscope.paths import RECORDED_DIR
+from gemmscope.core.base import Refusal
+from gemmscope.core.paths import RECORDED_DIR
+from gemmscope.runs import saved as saved_runs
 
 
 def saved(screen: Screen) -> list[saved_runs.Entry]:

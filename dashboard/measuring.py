@@ -11,10 +11,10 @@ from dashboard import settings, sharing
 from dashboard.results import Origin
 from dashboard.screen import Screen
 from dashboard.text import plain, sentence
-from gemmscope.analysis.peaks import rough_seconds
-from gemmscope.model.conditions import Card, Method
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.run import Run, Spec
+from gemmscope.core.conditions import Card, Method
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.peaks import rough_seconds
+from gemmscope.core.run import Run, Spec
 from gemmscope.runner.gpu_queue import GpuQueue
 from gemmscope.runner.job import Job
 

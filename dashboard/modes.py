@@ -4,15 +4,14 @@ from collections.abc import Mapping
 
 import streamlit as st
 
-from dashboard import controls, page, uploads, widgets
+from dashboard import controls, defaults, page, uploads, widgets
 from dashboard.measuring import Request, timing_seconds
 from dashboard.screen import Screen
-from gemmscope.analysis import defaults
-from gemmscope.model.conditions import Card
-from gemmscope.model.gemm import COMPUTE_TYPES, Gemm
-from gemmscope.model.matrices import MOST_ELEMENTS, Matrices
-from gemmscope.model.modes import ModesSpec
-from gemmscope.model.run import Run
+from gemmscope.core.conditions import Card
+from gemmscope.core.gemm import COMPUTE_TYPES, Gemm
+from gemmscope.core.matrices import MOST_ELEMENTS, Matrices
+from gemmscope.core.run import Run
+from gemmscope.questions.modes.spec import ModesSpec
 
 
 def show() -> None:

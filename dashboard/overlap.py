@@ -15,14 +15,13 @@ from dashboard.measuring import Request
 from dashboard.screen import Screen
 from dashboard.text import sentence
 from gemmscope import catalog
-from gemmscope.analysis.stream_specs import leading_gemm
-from gemmscope.figures import live
-from gemmscope.figures import overlap as figures
-from gemmscope.figures.summary import Chart, Summary
-from gemmscope.model.conditions import Card
-from gemmscope.model.overlap import Extra, OverlapResult, OverlapRun, OverlapSpec
-from gemmscope.model.run import Run
-from gemmscope.model.stream import StreamSpec
+from gemmscope.core.conditions import Card
+from gemmscope.core.run import Run
+from gemmscope.core.stream import StreamSpec
+from gemmscope.measuring.stream_specs import leading_gemm
+from gemmscope.present.summary import Chart, Summary
+from gemmscope.questions.overlap import figures, live
+from gemmscope.questions.overlap.spec import Extra, OverlapResult, OverlapRun, OverlapSpec
 
 _LIVE_FRAMES = 240
 
@@ -48,9 +47,9 @@ def _controls(card: Card, screen: Screen) -> Request:
     slot = measuring.slot_of("overlap")
     job = slot and slot.job
     last = job.spec if job and isinstance(job.spec, OverlapSpec) else None
-    same = last if last and (last.lanes, last.match) == (specs, match) else None
+    same = last if last and (last.streams, last.match) == (specs, match) else None
     if is_live:
-        spec = OverlapSpec(lanes=specs, match=match, rounds=3)
+        spec = OverlapSpec(streams=specs, match=match, rounds=3)
     elif job and job.stopped and same and not same.curve:
         # Stop ended Live, and must not start anything else.
         spec = same
@@ -58,7 +57,7 @@ def _controls(card: Card, screen: Screen) -> Request:
         # What a tab has asked for stays in the run, so that leaving the tab measures nothing.
         timestamps = answer.open_tab() == "sm-view" or bool(same and same.stamps)
         counters = answer.open_tab() == "counters" or bool(same and same.counters)
-        spec = OverlapSpec(lanes=specs, match=match, curve=True, stamps=timestamps, counters=counters)
+        spec = OverlapSpec(streams=specs, match=match, curve=True, stamps=timestamps, counters=counters)
     # Three arrangements a round, each followed by a rest as long as itself.
     return Request(spec, seconds=6 * spec.rounds * streams.run_seconds(card, specs, match=match), live=is_live)
 
@@ -70,20 +69,20 @@ def _draw(screen: Screen, run: Run, origin: results.Origin) -> None:
         return
     st.session_state.pop("frames", None)
     if origin != "recorded":
-        ahead.compile_for(run.spec.lanes, run.conditions.card)
+        ahead.compile_for(run.spec.streams, run.conditions.card)
     tabs = [
         Tab("sm-view", "SMs", partial(_why_no_chart, run, origin, Extra.SM_VIEW)),
         Tab("counters", "Counters", partial(_why_no_chart, run, origin, Extra.COUNTERS)),
     ]
-    if len(run.spec.lanes) == 2:
-        shown = [stream.lane for stream in run.results[0].lanes] if run.results else run.spec.lanes
+    if len(run.spec.streams) == 2:
+        shown = [stream.spec for stream in run.results[0].streams] if run.results else run.spec.streams
         tabs.append(arrange.tab(shown, recorded=origin == "recorded"))
     results.show(screen, run, origin, tabs=tabs)
 
 
 def _why_no_chart(run: OverlapRun, origin: results.Origin, extra: Extra) -> None:
     failure = next((failure for failure in run.failures if failure.subject == extra), None)
-    if extra is Extra.SM_VIEW and not any(stream.work.entry.ours for stream in run.spec.lanes):
+    if extra is Extra.SM_VIEW and not any(stream.work.entry.ours for stream in run.spec.streams):
         st.info("This view needs in-kernel timestamps, which only gemmscope's own GEMM kernels write. Choose one.")
     elif failure:
         st.info(sentence(f"Could not measure {extra}: {failure.message}"))
@@ -112,8 +111,8 @@ def _pick_recorded(runs: Mapping[str, Run], screen: Screen) -> Run:
     """A recorded pair, and a slider through the sizes at which it was recorded."""
     pairs: dict[str, Run] = {}
     # The page opens on a pair that has sizes to slide through.
-    for run in sorted(runs.values(), key=lambda run: (not run.spec.curve, len(run.spec.lanes))):
-        name = streams.named(run.spec.lanes)
+    for run in sorted(runs.values(), key=lambda run: (not run.spec.curve, len(run.spec.streams))):
+        name = streams.named(run.spec.streams)
         pairs[name if name not in pairs else f"{name} on {run.conditions.card.name}"] = run
     slider_place = st.container()
     titles = {name: catalog.title(run) for name, run in pairs.items()}
@@ -130,4 +129,4 @@ def _pick_recorded(runs: Mapping[str, Run], screen: Screen) -> Run:
 
 
 def _size_label(result: OverlapResult) -> str:
-    return leading_gemm([stream.lane for stream in result.lanes]).size_label
+    return leading_gemm([stream.spec for stream in result.streams]).size_label

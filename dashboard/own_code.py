@@ -8,10 +8,10 @@ import streamlit as st
 
 from dashboard.screen import Screen
 from dashboard.text import plain, sentence
-from gemmscope import user_file
-from gemmscope.model.base import Refusal
-from gemmscope.model.registry import USER, Entry
-from gemmscope.model.run import Spec
+from gemmscope.core import user_file
+from gemmscope.core.base import Refusal
+from gemmscope.core.registry import USER, Entry
+from gemmscope.core.run import Spec
 
 _POLL_SECONDS = 0.4
 

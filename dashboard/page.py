@@ -12,10 +12,11 @@ from dashboard import browser, downloads, gpus, measuring, own_code, results, sa
 from dashboard.measuring import Request
 from dashboard.screen import Screen, lay_out
 from dashboard.text import about_controls, plain, sentence
-from gemmscope import catalog, store
-from gemmscope.model.base import Refusal
-from gemmscope.model.conditions import Card
-from gemmscope.model.run import Run
+from gemmscope import catalog
+from gemmscope.core.base import Refusal
+from gemmscope.core.conditions import Card
+from gemmscope.core.run import Run
+from gemmscope.runs import store
 
 _PURPOSE = "Measures how GEMMs really run on a GPU's tensor cores and CUDA cores."
 _WHILE_STARTING = """Starting the process that measures on the GPU. This takes a few seconds, once.

@@ -9,11 +9,11 @@ from dashboard import page, widgets
 from dashboard.measuring import Request
 from dashboard.screen import Screen
 from gemmscope import catalog
-from gemmscope.model.base import Refusal
-from gemmscope.model.conditions import Card
-from gemmscope.model.instructions import INSTRUCTIONS, Kind, kinds_of
-from gemmscope.model.pipes import DEFAULT_KINDS, Part, PipesSpec
-from gemmscope.model.run import Run
+from gemmscope.core.base import Refusal
+from gemmscope.core.conditions import Card
+from gemmscope.core.run import Run
+from gemmscope.questions.pipes.instructions import INSTRUCTIONS, Kind, kinds_of
+from gemmscope.questions.pipes.spec import DEFAULT_KINDS, Part, PipesSpec
 
 _PARTS: dict[Part, str] = {
     "rates": "Latency and issue rate of each instruction",

@@ -11,9 +11,9 @@ from dashboard.answer import Answer, Tab
 from dashboard.screen import Screen
 from dashboard.text import sentence
 from gemmscope import catalog
-from gemmscope.analysis.wording import counted, shortened
-from gemmscope.figures.summary import Summary
-from gemmscope.model.run import Run
+from gemmscope.core.run import Run
+from gemmscope.core.wording import counted, shortened
+from gemmscope.present.summary import Summary
 
 Origin = Literal["measuring", "measured", "recorded", "saved"]
 """With "measuring", more points may follow."""

@@ -9,9 +9,10 @@ import streamlit as st
 from dashboard import comparison, listing, saved, settings, widgets
 from dashboard.screen import lay_out
 from dashboard.text import plain
-from gemmscope import saved_runs, store
-from gemmscope.analysis.wording import counted
-from gemmscope.model.base import Refusal
+from gemmscope.core.base import Refusal
+from gemmscope.core.wording import counted
+from gemmscope.runs import saved as saved_runs
+from gemmscope.runs import store
 
 _MOST_DAMAGED_SHOWN = 20
 _HOW_TO_SAVE = (

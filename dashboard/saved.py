@@ -5,10 +5,11 @@ import streamlit as st
 from dashboard import results, settings, sharing
 from dashboard.screen import Screen
 from dashboard.text import plain, sentence
-from gemmscope import catalog, saved_runs
-from gemmscope.figures.exported import consistent
-from gemmscope.model.base import Refusal
-from gemmscope.model.run import Run
+from gemmscope import catalog
+from gemmscope.core.base import Refusal
+from gemmscope.core.run import Run
+from gemmscope.present.exported import consistent
+from gemmscope.runs import saved
 
 
 def follow_link(screen: Screen) -> bool:
@@ -18,7 +19,7 @@ def follow_link(screen: Screen) -> bool:
         return False
     st.sidebar.button("Close this run", icon=":material/arrow_back:", on_click=lambda: settings.put(run=None, tab=None))
     try:
-        run = saved_runs.load(run_id)
+        run = saved.load(run_id)
     except Refusal as error:
         screen.notices.error(sentence(f"This link does not open: {error}"))
         return True

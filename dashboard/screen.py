@@ -6,7 +6,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from dashboard.text import plain
-from gemmscope.model.run import Run
+from gemmscope.core.run import Run
 
 
 class Screen(NamedTuple):

@@ -8,7 +8,7 @@ import threading
 from streamlit.web import cli
 
 from dashboard import gpus
-from gemmscope.paths import APP_DIR
+from gemmscope.core.paths import APP_DIR
 
 # The rehearsal gives way to a page, but killing the worker that it has warmed would undo it.
 _GRACE_SECONDS = 30
@@ -27,8 +27,9 @@ def main(port: int) -> None:
 def _rehearse() -> None:
     """Draw and measure the opening page once. Plotly, cuBLAS and our kernels all load on their first use."""
     from dashboard import ahead, streams
-    from gemmscope import catalog, store
-    from gemmscope.model.overlap import OverlapSpec
+    from gemmscope import catalog
+    from gemmscope.questions.overlap.spec import OverlapSpec
+    from gemmscope.runs import store
 
     for chart in catalog.summary(next(run for run in store.recorded("overlap").values() if run.spec.curve)).main:
         chart.draw().to_json()
@@ -37,7 +38,7 @@ def _rehearse() -> None:
         if isinstance(queues := gpus.search().result(), list):
             opening = next(iter(streams.presets(queues[0].card).values()))
             ahead.compile_for(opening, queues[0].card)
-            job = queues[0].submit(OverlapSpec(lanes=opening, match=True, curve=True, rounds=3))
+            job = queues[0].submit(OverlapSpec(streams=opening, match=True, curve=True, rounds=3))
             while not job.wait(0.01):
                 if queues[0].has_others_than(job):
                     queues[0].stop(job, _GRACE_SECONDS)

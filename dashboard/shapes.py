@@ -9,18 +9,17 @@ from dashboard import controls, downloads, page, uploads, widgets
 from dashboard.measuring import Request, timing_seconds
 from dashboard.screen import Screen
 from dashboard.text import plain, sentence
-from gemmscope import shapefiles
-from gemmscope.analysis.padding import neighbours
-from gemmscope.exports import spreadsheet
-from gemmscope.figures.shapes import listing, without_unused
-from gemmscope.model.base import Refusal
-from gemmscope.model.conditions import Card, Method
-from gemmscope.model.gemm import MAX_DIMENSION
-from gemmscope.model.registry import Dtype, why_unavailable
-from gemmscope.model.run import Run
-from gemmscope.model.shapes import DEFAULT_DTYPE, DEFAULT_TOKENS, FileSource, PresetSource
-from gemmscope.shapefiles import presets
-from gemmscope.shapefiles.tally import Understood
+from gemmscope.core.base import Refusal
+from gemmscope.core.conditions import Card, Method
+from gemmscope.core.gemm import MAX_DIMENSION
+from gemmscope.core.registry import Dtype, why_unavailable
+from gemmscope.core.run import Run
+from gemmscope.present import spreadsheet
+from gemmscope.program.read import files, presets
+from gemmscope.program.read.tally import Understood
+from gemmscope.program.shapes.figures import listing, without_unused
+from gemmscope.program.shapes.padding import neighbours
+from gemmscope.program.shapes.spec import DEFAULT_DTYPE, DEFAULT_TOKENS, FileSource, PresetSource
 
 _LIST_FILE = "shapes.csv"
 _LONGEST_PASTE = 2_000_000
@@ -117,7 +116,7 @@ def _read_once(identity: str, content: bytes, source: FileSource) -> Understood:
         outcome: Understood | str
         try:
             with st.spinner("Reading"):
-                outcome = shapefiles.read(content, source)
+                outcome = files.read(content, source)
         except Refusal as error:
             outcome = f"gemmscope {error}"
         st.session_state["shapes-read"] = (identity, source), outcome

@@ -9,12 +9,13 @@ import streamlit as st
 from dashboard import downloads
 from dashboard.screen import Screen
 from dashboard.text import sentence
-from gemmscope import catalog, saved_runs, store
-from gemmscope.exports import perfetto, report, spreadsheet
-from gemmscope.figures.exported import consistent
-from gemmscope.model.base import Refusal
-from gemmscope.model.run import Run
+from gemmscope import catalog
+from gemmscope.core.base import Refusal
+from gemmscope.core.run import Run
+from gemmscope.present import spreadsheet
+from gemmscope.present.exported import consistent
 from gemmscope.runner.job import Job
+from gemmscope.runs import perfetto, report, saved, store
 
 _PAGES = {
     "overlap": "",
@@ -50,7 +51,7 @@ def offer(screen: Screen, run: Run) -> None:
         downloads.button("Table (CSV)", f"{run_id}.csv", lambda: _csv(run))
         if perfetto.has_timeline(run):
             downloads.button("Timeline (Perfetto)", f"{run_id}.perfetto.json", lambda: perfetto.to_trace(run).encode())
-        if saved_runs.has(run_id):
+        if saved.has(run_id):
             st.caption("This run is saved. The link that opens it without measuring:")
             st.code(_link(run_id, run.experiment), language=None, wrap_lines=True)
         else:
@@ -75,7 +76,7 @@ def _link(run_id: str, experiment: str) -> str:
 def _save(run: Run) -> str:
     """Returns what went wrong, if anything did."""
     try:
-        saved_runs.keep(run)
+        saved.keep(run)
     except Refusal as error:
         return f"This run is not saved, but you can export it: gemmscope {error}"
     return ""
@@ -88,5 +89,5 @@ def _save_now(run: Run) -> None:
 def _id_of(run: Run) -> str:
     # It takes a pass over every sample, and a page is drawn many times.
     if st.session_state.get("run-id", (None,))[0] is not run:
-        st.session_state["run-id"] = run, saved_runs.id_of(run)
+        st.session_state["run-id"] = run, saved.id_of(run)
     return st.session_state["run-id"][1]

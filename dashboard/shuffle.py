@@ -8,9 +8,9 @@ from dashboard.controls import Fields
 from dashboard.measuring import Request
 from dashboard.screen import Screen
 from gemmscope import catalog
-from gemmscope.model.conditions import Card
-from gemmscope.model.run import Run
-from gemmscope.model.shuffle import MOST_SEED, Axis, Permutation, ShuffleSpec
+from gemmscope.core.conditions import Card
+from gemmscope.core.run import Run
+from gemmscope.questions.shuffle.spec import MOST_SEED, Axis, Permutation, ShuffleSpec
 
 _SECONDS = 2
 

@@ -5,17 +5,16 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from dashboard import controls, own_code, settings, widgets
+from dashboard import controls, defaults, own_code, settings, widgets
 from dashboard.controls import Fields
-from gemmscope.analysis import defaults
-from gemmscope.analysis.peaks import peak_tflops, rough_seconds
-from gemmscope.analysis.wording import series_name
-from gemmscope.model.conditions import Card
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.notation import format_bytes
-from gemmscope.model.registry import OPERATIONS, entry_of, fastest_tensor_kernel
-from gemmscope.model.stream import STREAM_NAMES, StreamSpec
-from gemmscope.model.sweep import parse_series
+from gemmscope.core.conditions import Card
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.notation import format_bytes
+from gemmscope.core.peaks import peak_tflops, rough_seconds
+from gemmscope.core.registry import OPERATIONS, entry_of, fastest_tensor_kernel
+from gemmscope.core.stream import STREAM_NAMES, StreamSpec
+from gemmscope.core.wording import series_name
+from gemmscope.questions.sweep.spec import parse_series
 
 _USUAL = "FP16 tensor + FP32 SIMT"
 _F64, _F16 = map(parse_series, ("cublas:f64", "cublas:f16"))
@@ -53,15 +52,15 @@ def presets(card: Card) -> dict[str, tuple[StreamSpec, ...]]:
     return {name: streams for name, streams in parsed.items() if name == _USUAL or defaults.runs_on(card, streams)}
 
 
-def named(lanes: Sequence[StreamSpec]) -> str:
+def named(specs: Sequence[StreamSpec]) -> str:
     """How an address names a recorded pair."""
-    sizes = " and ".join(dict.fromkeys(stream.size_label for stream in lanes))
-    return f"{' + '.join(map(series_name, lanes))}, {sizes}"
+    sizes = " and ".join(dict.fromkeys(stream.size_label for stream in specs))
+    return f"{' + '.join(map(series_name, specs))}, {sizes}"
 
 
-def run_seconds(card: Card, lanes: Sequence[StreamSpec], *, match: bool) -> float:
+def run_seconds(card: Card, specs: Sequence[StreamSpec], *, match: bool) -> float:
     """A guess at one run of the streams back to back."""
-    lengths = [rough_seconds(card, stream.work) * stream.repeat for stream in lanes]
+    lengths = [rough_seconds(card, stream.work) * stream.repeat for stream in specs]
     return max(lengths) * len(lengths) if match else sum(lengths)
 
 
@@ -93,13 +92,13 @@ def choose(card: Card, *, pair_only: bool = False) -> tuple[list[Fields], bool]:
     return fields, match
 
 
-def apply(lanes: Sequence[StreamSpec], *, match: bool) -> None:
+def apply(specs: Sequence[StreamSpec], *, match: bool) -> None:
     """Set the controls to these streams."""
-    sizes = [stream.work.model_dump(include=set("mnk")) for stream in lanes if isinstance(stream.work, Gemm)]
+    sizes = [stream.work.model_dump(include=set("mnk")) for stream in specs if isinstance(stream.work, Gemm)]
     one_size = all(size == sizes[0] for size in sizes)
-    settings.put(lanes=len(lanes), one_size=one_size, match=match, **sizes[0] if sizes else {})
+    settings.put(lanes=len(specs), one_size=one_size, match=match, **sizes[0] if sizes else {})
     unset = dict.fromkeys([*Gemm.model_fields, *StreamSpec.notation_keys(), "host", "bytes"])
-    for name, stream in zip(STREAM_NAMES.lower(), lanes, strict=False):
+    for name, stream in zip(STREAM_NAMES.lower(), specs, strict=False):
         fields = unset | stream.model_dump(exclude_defaults=True)
         if size := fields.pop("size", None):
             fields["bytes"] = format_bytes(size)

@@ -4,8 +4,8 @@ import re
 
 from pydantic import ValidationError
 
-from gemmscope.analysis.wording import capitalised
-from gemmscope.model.base import explain
+from gemmscope.core.base import explain
+from gemmscope.core.wording import capitalised
 
 _MOST_CAUSES = 3
 _CONTROL_NAMES = {

@@ -4,16 +4,15 @@ from typing import get_args
 
 import streamlit as st
 
-from dashboard import controls, measuring, own_code, page, results, settings, shapes, widgets
+from dashboard import controls, defaults, measuring, own_code, page, results, settings, shapes, widgets
 from dashboard.measuring import Request, timing_seconds
 from dashboard.screen import Screen
-from gemmscope.analysis import defaults
-from gemmscope.model.base import Refusal
-from gemmscope.model.conditions import Card
-from gemmscope.model.gemm import OTHER_OUTPUTS, Gemm, Mode
-from gemmscope.model.registry import why_unavailable
-from gemmscope.model.run import Run
-from gemmscope.model.sweep import MOST_SERIES, SweepSpec, parse_series, parse_sizes
+from gemmscope.core.base import Refusal
+from gemmscope.core.conditions import Card
+from gemmscope.core.gemm import OTHER_OUTPUTS, Gemm, Mode
+from gemmscope.core.registry import why_unavailable
+from gemmscope.core.run import Run
+from gemmscope.questions.sweep.spec import MOST_SERIES, SweepSpec, parse_series, parse_sizes
 
 _AXES = {"M = N = K": "square", "M": "m", "N": "n", "K": "k"}
 _SPACINGS = ("Powers of two", "Fine steps", "A list")

@@ -8,14 +8,15 @@ from dashboard import gpus, listing, measuring, results, saved, settings, upload
 from dashboard.measuring import Request
 from dashboard.screen import Screen, lay_out
 from dashboard.text import plain, sentence
-from gemmscope import saved_runs, shapefiles
-from gemmscope.analysis import remedies
-from gemmscope.analysis.trace import of_process
-from gemmscope.figures import advise
-from gemmscope.model.advise import AdviseRun
-from gemmscope.model.base import Refusal
-from gemmscope.model.run import Run
-from gemmscope.model.trace import TraceRun
+from gemmscope.core.base import Refusal
+from gemmscope.core.run import Run
+from gemmscope.program.advise import figures as advise
+from gemmscope.program.advise.remedies import candidates
+from gemmscope.program.advise.spec import AdviseRun
+from gemmscope.program.read import files
+from gemmscope.program.trace.spec import TraceRun
+from gemmscope.program.trace.verdict import of_process
+from gemmscope.runs import saved as saved_runs
 
 
 def show() -> None:
@@ -75,7 +76,7 @@ def _replay(screen: Screen, run: TraceRun) -> bool:
         return False
     if not (queue := gpus.choose(search.result())):
         return False
-    spec = remedies.spec_of(run)
+    spec = candidates.spec_of(run)
     if (slot := measuring.slot_of("advise")) and slot.shown and slot.shown.spec != spec:
         slot.shown = None
     request = Request(spec, math.inf, invitation="Run replays these GEMMs here, and measures what each change saves.")
@@ -90,7 +91,7 @@ def _read_once(upload: uploads.Upload) -> Run:
         outcome: Run | str
         try:
             with st.spinner("Reading"):
-                outcome = shapefiles.read_trace(upload.content, upload.name)
+                outcome = files.read_trace(upload.content, upload.name)
         except Refusal as error:
             outcome = str(error)
         st.session_state["trace-read"] = upload.id, outcome

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import streamlit as st
 
 from dashboard.text import plain
-from gemmscope.analysis.wording import shortened
+from gemmscope.core.wording import shortened
 
 
 class Upload(NamedTuple):

@@ -2,15 +2,14 @@
 
 import streamlit as st
 
-from dashboard import controls, page, widgets
+from dashboard import controls, defaults, page, widgets
 from dashboard.controls import Fields
 from dashboard.measuring import Request
 from dashboard.screen import Screen
-from gemmscope.analysis import defaults
-from gemmscope.analysis.peaks import rough_seconds
-from gemmscope.model.conditions import Card
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.urgent import UrgentSpec
+from gemmscope.core.conditions import Card
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.peaks import rough_seconds
+from gemmscope.questions.urgent.spec import UrgentSpec
 
 _LARGE, _SMALL = Gemm.parse("simt:f32:4096"), Gemm.parse("cublas:f16:256")
 

@@ -8,18 +8,20 @@ import streamlit as st
 from dashboard import advice, answer, widgets
 from dashboard.answer import Tab
 from dashboard.text import plain
-from gemmscope.analysis.modes import asked
-from gemmscope.analysis.names import short_name
-from gemmscope.analysis.tensor_sass import explained
-from gemmscope.figures import advise, sweep, trace
-from gemmscope.model.advise import AdviseRun
-from gemmscope.model.kernel import TensorUse
-from gemmscope.model.modes import ModesRun
-from gemmscope.model.pipes import MOST_FMAS, PipesRun
-from gemmscope.model.run import Run
-from gemmscope.model.shuffle import WARPS, ShuffleRun
-from gemmscope.model.sweep import SweepRun
-from gemmscope.model.trace import TraceRun
+from gemmscope.core.kernel import TensorUse
+from gemmscope.core.run import Run
+from gemmscope.gpu.names import short_name
+from gemmscope.gpu.tensor_sass import explained
+from gemmscope.program.advise import figures as advise
+from gemmscope.program.advise.spec import AdviseRun
+from gemmscope.program.trace import figures as trace
+from gemmscope.program.trace.spec import TraceRun
+from gemmscope.questions.modes.spec import ModesRun
+from gemmscope.questions.modes.verdict import asked
+from gemmscope.questions.pipes.spec import MOST_FMAS, PipesRun
+from gemmscope.questions.shuffle.spec import WARPS, ShuffleRun
+from gemmscope.questions.sweep import figures as sweep
+from gemmscope.questions.sweep.spec import SweepRun
 
 Options = dict[str, Any]
 

@@ -4,11 +4,12 @@ import re
 import textwrap
 from pathlib import Path
 
-from gemmscope import catalog, store
-from gemmscope.analysis import advice
-from gemmscope.figures import advise
-from gemmscope.model.advise import AdviseRun
-from gemmscope.paths import APP_DIR, DATA_DIR
+from gemmscope import catalog
+from gemmscope.core.paths import APP_DIR, DATA_DIR
+from gemmscope.program.advise import figures as advise
+from gemmscope.program.advise import verdict as advice
+from gemmscope.program.advise.spec import AdviseRun
+from gemmscope.runs import store
 
 PAGES = [APP_DIR / "README.md", *sorted(APP_DIR.glob("docs/*.md"))]
 _WIDTH = 120

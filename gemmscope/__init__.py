@@ -3,16 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gemmscope import _moved  # noqa: F401
-from gemmscope.declaring import kernel as kernel
-from gemmscope.declaring import workload as workload
+from gemmscope.core.declaring import kernel as kernel
+from gemmscope.core.declaring import workload as workload
+from gemmscope.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from gemmscope.api import compare, gemm, load, modes, overlap, shapes, sweep
-    from gemmscope.gpu.matmul import matmul
-    from gemmscope.tracing import Recording
-
-__version__ = "0.3.0"
+    from gemmscope.library.matmul import matmul
+    from gemmscope.program.record.tracing import Recording
 
 __all__ = ["compare", "gemm", "load", "matmul", "modes", "overlap", "shapes", "sweep", "trace"]
 
@@ -21,7 +19,7 @@ def __getattr__(name: str) -> Any:
     """The functions are imported at their first use, since pandas and Plotly take a second to load."""
     if name not in __all__:
         raise AttributeError(f"module 'gemmscope' has no attribute {name!r}")
-    module = importlib.import_module("gemmscope.gpu.matmul" if name == "matmul" else "gemmscope.api")
+    module = importlib.import_module("gemmscope.library.matmul" if name == "matmul" else "gemmscope.api")
     return globals().setdefault(name, getattr(module, name))
 
 
@@ -35,7 +33,7 @@ def trace() -> "Recording":
     SASS is seen as it is loaded, from this call on. To warm up first, call this before the warm-up
     and enter its result afterwards.
     """
-    from gemmscope.model.trace import TraceSpec
-    from gemmscope.tracing import Recording
+    from gemmscope.program.record.tracing import Recording
+    from gemmscope.program.trace.spec import TraceSpec
 
     return Recording(TraceSpec())

@@ -1,63 +1,43 @@
 """The questions that gemmscope answers, each with its run type, its experiment and its figures.
 
-The protocols describe modules, so mypy checks that each has its parts and that they take that question's runs.
+The protocols describe modules, so mypy checks in each question.py that its parts take that question's runs.
 """
 
-from collections.abc import Callable, Sequence
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 import pandas as pd
 import plotly.graph_objects as go
 
-from gemmscope.experiments import advise as advise_experiment
-from gemmscope.experiments import arrange as arrange_experiment
-from gemmscope.experiments import bench as bench_experiment
-from gemmscope.experiments import gemm_list as gemm_list_experiment
-from gemmscope.experiments import modes as modes_experiment
-from gemmscope.experiments import overlap as overlap_experiment
-from gemmscope.experiments import pipes as pipes_experiment
-from gemmscope.experiments import shapes as shapes_experiment
-from gemmscope.experiments import shuffle as shuffle_experiment
-from gemmscope.experiments import sweep as sweep_experiment
-from gemmscope.experiments import urgent as urgent_experiment
-from gemmscope.figures import (
-    advise,
-    arrange,
-    bench,
-    gemm_list,
-    modes,
-    overlap,
-    pipes,
-    shapes,
-    shuffle,
-    sweep,
-    trace,
-    urgent,
+from gemmscope.core.base import Frozen, Refusal
+from gemmscope.core.run import Run, Spec
+from gemmscope.present.exported import Metric, Slice
+from gemmscope.present.summary import Summary
+
+# Each has a question.py, and is named as its command is.
+_FOLDERS = (
+    "questions.overlap",
+    "questions.gemm",
+    "questions.bench",
+    "questions.sweep",
+    "questions.modes",
+    "program.trace",
+    "program.advise",
+    "program.shapes",
+    "questions.arrange",
+    "questions.urgent",
+    "questions.pipes",
+    "questions.shuffle",
 )
-from gemmscope.figures.exported import Metric, Slice
-from gemmscope.figures.summary import Summary
-from gemmscope.model.advise import AdviseRun
-from gemmscope.model.arrange import ArrangeRun
-from gemmscope.model.base import Frozen, Refusal
-from gemmscope.model.bench import BenchRun
-from gemmscope.model.gemm_list import GemmListRun
-from gemmscope.model.modes import ModesRun
-from gemmscope.model.overlap import OverlapRun
-from gemmscope.model.pipes import PipesRun
-from gemmscope.model.run import Run, Spec
-from gemmscope.model.shapes import ShapesRun
-from gemmscope.model.shuffle import ShuffleRun
-from gemmscope.model.sweep import SweepRun
-from gemmscope.model.trace import TraceRun
-from gemmscope.model.urgent import UrgentRun
 
 RunT = TypeVar("RunT", bound=Run)
 _Taken = TypeVar("_Taken", bound=Run, contravariant=True)
 
 
 class Experiment(Protocol[_Taken]):
-    """A module of experiments/. The worker imports it by its name."""
+    """A question's measure.py. The worker imports it by its name."""
 
     __name__: str
 
@@ -69,7 +49,7 @@ class Experiment(Protocol[_Taken]):
 
 
 class Figures(Protocol[_Taken]):
-    """A module of figures/. All but `title` need a run with at least one result."""
+    """A question's figures.py. All but `title` need a run with at least one result."""
 
     def title(self, run: _Taken, /) -> str: ...
 
@@ -106,26 +86,23 @@ class QuestionParts(Generic[RunT]):
         return self.measured_by
 
 
-QUESTIONS: dict[str, QuestionParts[Any]] = {}
+class _Questions(Mapping[str, QuestionParts[Any]]):
+    """Each is imported when it is first asked for: the questions build on the runner, which looks them up here."""
+
+    def __init__(self) -> None:
+        self._folders = {folder.rpartition(".")[2]: folder for folder in _FOLDERS}
+
+    def __getitem__(self, name: str) -> QuestionParts[Any]:
+        return pkgutil.resolve_name(f"gemmscope.{self._folders[name]}.question:QUESTION")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._folders)
+
+    def __len__(self) -> int:
+        return len(self._folders)
 
 
-def _add(question: QuestionParts[RunT]) -> None:
-    """A list of questions would have to be typed with Any, which would switch off mypy's check of each."""
-    QUESTIONS[question.name] = question
-
-
-_add(QuestionParts(OverlapRun, overlap_experiment, overlap, overlap.slices))
-_add(QuestionParts(GemmListRun, gemm_list_experiment, gemm_list))
-_add(QuestionParts(BenchRun, bench_experiment, bench))
-_add(QuestionParts(SweepRun, sweep_experiment, sweep))
-_add(QuestionParts(ModesRun, modes_experiment, modes))
-_add(QuestionParts(TraceRun, None, trace, trace.slices))
-_add(QuestionParts(AdviseRun, advise_experiment, advise, advise.slices))
-_add(QuestionParts(ShapesRun, shapes_experiment, shapes))
-_add(QuestionParts(ArrangeRun, arrange_experiment, arrange))
-_add(QuestionParts(UrgentRun, urgent_experiment, urgent))
-_add(QuestionParts(PipesRun, pipes_experiment, pipes))
-_add(QuestionParts(ShuffleRun, shuffle_experiment, shuffle))
+QUESTIONS = _Questions()
 
 
 def question_for(spec: Spec) -> QuestionParts[Any]:

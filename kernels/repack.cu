@@ -4,7 +4,7 @@
 #include "common/realign.cuh"
 #include "ptx/dependent_launch.cuh"
 
-// Mirrored by gemmscope/gpu/arguments.py. Lengths and strides are in bytes.
+// Mirrored by gemmscope/library/arguments.py. Lengths and strides are in bytes.
 struct Repacking {
     const char* source;
     char* target;

@@ -11,7 +11,7 @@ constexpr int THREADS = 512, WARPS = THREADS / 32, RUN = 8, GROUP = 32;
 // Within these limits on a line's largest magnitude, two scales multiply exactly and no sum overflows.
 constexpr float SMALLEST = 0x1p-60f, LARGEST = 0x1p48f;
 
-// Mirrored by gemmscope/gpu/arguments.py. Steps are in elements.
+// Mirrored by gemmscope/library/arguments.py. Steps are in elements.
 struct Splitting {
     const float* source;
     f16* parts;

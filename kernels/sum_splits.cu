@@ -6,7 +6,7 @@
 using Element = ELEMENT;
 using Sum = Choose<is_same<Element, f64>, f64, f32>::type;
 
-// partial[batch][splits][m][n] to C[batch][m][stride]. Mirrored by gemmscope/gpu/arguments.py.
+// partial[batch][splits][m][n] to C[batch][m][stride]. Mirrored by gemmscope/library/arguments.py.
 struct Summing {
     const Sum* partial;
     Element* c;

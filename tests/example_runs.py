@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.shapes import FileSource, Shape, ShapeResult, ShapesSpec
-from gemmscope.model.sweep import SweepSpec
-from gemmscope.paths import RECORDED_DIR
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.paths import RECORDED_DIR
+from gemmscope.program.shapes.spec import FileSource, Shape, ShapeResult, ShapesSpec
+from gemmscope.questions.sweep.spec import SweepSpec
 from tests.fakes import made_up
 
 

@@ -19,7 +19,7 @@ from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.sync.client import connect
 
-from gemmscope.paths import APP_DIR
+from gemmscope.core.paths import APP_DIR
 from tests.dashboard.driving import free_port, wait_for_port
 
 SIZES = (3072, 2048, 1536, 768, 384, 6144, 4096)
@@ -131,13 +131,13 @@ def change_sizes(tab, label):
 
 def profile_a_point(size=4096):
     """The opening pair's point, in this process, with its kernels loaded and its operands new."""
-    from gemmscope.experiments import overlap
-    from gemmscope.model.stream import StreamSpec
+    from gemmscope.core.stream import StreamSpec
+    from gemmscope.questions.overlap import measure as overlap
     from gemmscope.runner import backend
 
     def measure(side):
         streams = StreamSpec.parse(f"wgmma:f16:{side}"), StreamSpec.parse(f"simt:f32:{side}")
-        backend.measure(0, overlap.__name__, overlap.Point(lanes=streams, scale=1, match=True, rounds=7))
+        backend.measure(0, overlap.__name__, overlap.Point(streams=streams, scale=1, match=True, rounds=7))
 
     measure(size)
     measure(size // 2)

@@ -6,11 +6,12 @@ import pytest
 import typer
 
 from docs import examples
-from gemmscope import catalog, store
+from gemmscope import catalog
 from gemmscope.cli import _app
-from gemmscope.model.stream import StreamSpec
-from gemmscope.model.sweep import parse_series
-from gemmscope.paths import APP_DIR, DATA_DIR, RECORDED_DIR
+from gemmscope.core.paths import APP_DIR, DATA_DIR, RECORDED_DIR
+from gemmscope.core.stream import StreamSpec
+from gemmscope.questions.sweep.spec import parse_series
+from gemmscope.runs import store
 
 
 def anchors(page):
@@ -43,7 +44,7 @@ def test_every_example_shows_what_its_recording_prints(page):
 
 @every_page
 def test_every_command_parses(page, monkeypatch):
-    monkeypatch.setattr("gemmscope.user_file.use", lambda file: None)
+    monkeypatch.setattr("gemmscope.core.user_file.use", lambda file: None)
     monkeypatch.setenv("GEMMSCOPE_LOAD", "mine.py")
     for arguments in commands(page):
         group = typer.main.get_command(_app(arguments))

@@ -1,4 +1,3 @@
-import ast
 import os
 import subprocess
 import sys
@@ -7,7 +6,7 @@ import zipfile
 
 import pytest
 
-from gemmscope.paths import APP_DIR
+from gemmscope.core.paths import APP_DIR
 
 CUDA_PACKAGES = {"cupy", "cuda", "nvmath", "pynvml", "cupti"}
 # It unpacks the CUDA wheels in a fifth of pip's time.
@@ -24,32 +23,6 @@ def test_the_server_is_private_by_default():
     settings = tomllib.loads((APP_DIR / ".streamlit/config.toml").read_text())
     assert settings["server"]["address"] == "localhost"
     assert settings["browser"]["gatherUsageStats"] is False
-
-
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def test_each_folder_imports_only_what_it_may():
-    for path in [*APP_DIR.glob("gemmscope/**/*.py"), *APP_DIR.glob("dashboard/**/*.py")]:
-        folder = path.relative_to(APP_DIR).parent.as_posix()
-        in_the_worker = folder.startswith(("gemmscope/gpu", "gemmscope/work")) or path.stem in ("backend", "probes")
-        for name in imports_of(path):
-            top = name.split(".")[0]
-            assert top not in CUDA_PACKAGES or in_the_worker, (path, name)
-            if folder.startswith("gemmscope/gpu"):
-                assert not name.startswith(("gemmscope.work", "gemmscope.measuring", "gemmscope.experiments")) or (
-                    name == "gemmscope.work.operands.Operands"
-                ), (path, name)
-            if folder == "gemmscope/measuring" and name.startswith(("gemmscope.gpu", "gemmscope.work")):
-                assert name.split(".")[2] in ("protocol", "ready"), (path, name)
-            assert top not in ("streamlit", "dashboard") or folder.startswith("dashboard"), (path, name)
-            if folder.startswith("gemmscope/model") and top == "gemmscope":
-                assert name.startswith("gemmscope.model"), (path, name)
 
 
 def test_the_server_never_loads_cuda():

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import typer
 
-from gemmscope import __version__, paths
-from gemmscope.cli.loading import Load
+from gemmscope.core import paths
+from gemmscope.core.version import __version__
+from gemmscope.terminal.loading import Load
 
 
 class _Command(NamedTuple):
     module: str
-    """In this package. Its function has the command's name."""
+    """Its function has the command's name."""
     summary: str
     """For the list of commands, which cuts it at about 65 characters."""
     runs_a_script: bool = False
@@ -21,21 +22,25 @@ class _Command(NamedTuple):
 
 
 _COMMANDS = {
-    "doctor": _Command("doctor", "Check the driver and the CUDA packages, and say what to fix."),
-    "gemm": _Command("throughput", "Check and time some GEMMs."),
-    "sweep": _Command("throughput", "Time kernels against problem size."),
-    "modes": _Command("throughput", "Run one GEMM under every cuBLAS math mode and compute type."),
-    "shapes": _Command("shapes", "Rank your own GEMM shapes by time, and find what to pad."),
-    "bench": _Command("bench", "Time gemmscope's kernels against cuBLAS."),
-    "overlap": _Command("overlap", "Run workloads on a stream each, and back to back."),
-    "arrange": _Command("overlap", "Find the fastest way to run two workloads."),
-    "urgent": _Command("urgent", "Time a small kernel's wait behind a large GEMM."),
-    "advise": _Command("advise", "Say what to change in your program, and what that saves.", runs_a_script=True),
-    "trace": _Command("trace", "Record every kernel and GEMM that a program launches.", runs_a_script=True),
-    "pipes": _Command("pipes", "Measure issue rates, and which instructions share a pipe."),
-    "shuffle": _Command("shuffle", "Move data between a warp's lanes with an MMA or shfl.sync."),
-    "report": _Command("runs", "Write a run as HTML, CSV or a Perfetto trace."),
-    "compare": _Command("runs", "Compare runs. Exits 1 if a later one is slower."),
+    "doctor": _Command("doctor.command", "Check the driver and the CUDA packages, and say what to fix."),
+    "gemm": _Command("questions.gemm.command", "Check and time some GEMMs."),
+    "sweep": _Command("questions.sweep.command", "Time kernels against problem size."),
+    "modes": _Command("questions.modes.command", "Run one GEMM under every cuBLAS math mode and compute type."),
+    "shapes": _Command("program.commands.shapes", "Rank your own GEMM shapes by time, and find what to pad."),
+    "bench": _Command("questions.bench.command", "Time gemmscope's kernels against cuBLAS."),
+    "overlap": _Command("questions.overlap.command", "Run workloads on a stream each, and back to back."),
+    "arrange": _Command("questions.arrange.command", "Find the fastest way to run two workloads."),
+    "urgent": _Command("questions.urgent.command", "Time a small kernel's wait behind a large GEMM."),
+    "advise": _Command(
+        "program.commands.advise", "Say what to change in your program, and what that saves.", runs_a_script=True
+    ),
+    "trace": _Command(
+        "program.commands.trace", "Record every kernel and GEMM that a program launches.", runs_a_script=True
+    ),
+    "pipes": _Command("questions.pipes.command", "Measure issue rates, and which instructions share a pipe."),
+    "shuffle": _Command("questions.shuffle.command", "Move data between a warp's lanes with an MMA or shfl.sync."),
+    "report": _Command("cli.report", "Write a run as HTML, CSV or a Perfetto trace."),
+    "compare": _Command("questions.compare.command", "Compare runs. Exits 1 if a later one is slower."),
 }
 
 
@@ -68,7 +73,7 @@ def _app(arguments: list[str]) -> typer.Typer:
     )
     app.callback(invoke_without_command=True)(_dashboard)
     for name, (module, summary, runs_a_script) in _COMMANDS.items():
-        function = pkgutil.resolve_name(f"{__name__}.{module}:{name}") if name in arguments else lambda: None
+        function = pkgutil.resolve_name(f"gemmscope.{module}:{name}") if name in arguments else lambda: None
         settings = {"allow_interspersed_args": not runs_a_script}
         app.command(name, short_help=summary, context_settings=settings)(function)
     return app
@@ -81,8 +86,8 @@ def main(arguments: list[str] | None = None) -> None:
     except Exception as error:
         from pydantic import ValidationError
 
-        from gemmscope.analysis.wording import printable
-        from gemmscope.model.base import MeasurementError, Refusal, explain
+        from gemmscope.core.base import MeasurementError, Refusal, explain
+        from gemmscope.core.wording import printable
 
         if not isinstance(error, Refusal | ValidationError | OSError | MeasurementError):
             raise

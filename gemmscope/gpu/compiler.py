@@ -10,8 +10,8 @@ from cuda.core import Program, ProgramOptions
 from cuda.core.utils import FileStreamProgramCache, make_program_cache_key
 from cuda.pathfinder import find_nvidia_header_directory
 
-from gemmscope import paths
-from gemmscope.model.registry import Capability
+from gemmscope.core import paths
+from gemmscope.core.registry import Capability
 
 Defines = Mapping[str, int | str]
 

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gemmscope.core.stream import Track
 from gemmscope.gpu import cupti
-from gemmscope.model.overlap import Track
 
 # Chips name their counters differently. For each track, the first that fits into the one pass is taken.
 _COUNTERS: dict[Track, tuple[str, ...]] = {
@@ -49,7 +49,7 @@ class Samples(NamedTuple):
     percent: dict[Track, list[float]]
 
 
-class Plan(NamedTuple):
+class MetricPlan(NamedTuple):
     host: c_void_p
     metrics: dict[Track, str]
     config: np.ndarray
@@ -80,7 +80,7 @@ def _address(array: np.ndarray) -> c_void_p:
 
 
 @functools.cache
-def plan(chip: bytes) -> Plan:
+def plan(chip: bytes) -> MetricPlan:
     """The tracks that one pass can sample on this chip. Needs no GPU."""
     chosen = None
     for track, counters in _COUNTERS.items():
@@ -94,7 +94,7 @@ def plan(chip: bytes) -> Plan:
     return chosen
 
 
-def _one_pass(chip: bytes, metrics: dict[Track, str]) -> Plan | None:
+def _one_pass(chip: bytes, metrics: dict[Track, str]) -> MetricPlan | None:
     start = _call(
         "ProfilerHostInitialize", kind=c_int(_PM_SAMPLING), chip=c_char_p(chip), only=c_void_p(), host=c_void_p()
     )
@@ -105,7 +105,7 @@ def _one_pass(chip: bytes, metrics: dict[Track, str]) -> Plan | None:
         image = {"length": c_size_t(config.size), "config": _address(config)}
         _call("ProfilerHostGetConfigImage", host=host, **image)
         if _call("ProfilerHostGetNumOfPasses", **image, passes=c_size_t()).passes == 1:
-            return Plan(host, metrics, config)
+            return MetricPlan(host, metrics, config)
     _call("ProfilerHostDeinitialize", host=host)
     return None
 
@@ -113,7 +113,7 @@ def _one_pass(chip: bytes, metrics: dict[Track, str]) -> Plan | None:
 class Sampler:
     """The counters cover the whole GPU, whoever uses it."""
 
-    def __init__(self, handle: c_void_p, chosen: Plan, most: int) -> None:
+    def __init__(self, handle: c_void_p, chosen: MetricPlan, most: int) -> None:
         self._handle, self._plan, self._names = handle, chosen, _names(list(chosen.metrics.values()))
         size = self._call("GetCounterDataSize", **self._names, most=c_uint32(most), length=c_size_t()).length
         self._data = np.zeros(size, np.uint8)

@@ -9,11 +9,10 @@ from contextlib import AbstractContextManager
 import cupy
 from cuda.core import StreamOptions
 
+from gemmscope.core.conditions import Card
+from gemmscope.core.kernel import KernelInfo
 from gemmscope.gpu import ahead, counters, cupti, device, evidence, green, neighbours, telemetry, timer
-from gemmscope.gpu.protocol import Execution, Launch, Step, Stream
-from gemmscope.model.conditions import Card
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.kernel import KernelInfo
+from gemmscope.gpu.protocol import Build, Execution, Launch, Step, Stream
 
 # The driver clamps this to the highest priority that the GPU has.
 _HIGHEST_PRIORITY = -100
@@ -64,8 +63,8 @@ class CudaGpu:
             return [execution for execution in queued if execution.stream != queued[0].stream]
         return queued
 
-    def compile_all(self, gemms: Sequence[Gemm]) -> None:
-        ahead.compile_all(gemms, self.card, len(os.sched_getaffinity(0)))
+    def compile_all(self, builds: Sequence[Build]) -> None:
+        ahead.compile_all(builds, self.card, len(os.sched_getaffinity(0)))
 
     def read_ahead(self, executions: Sequence[Execution]) -> None:
         evidence.prepare(execution for execution in executions if isinstance(execution, cupti.Record))

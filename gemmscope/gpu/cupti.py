@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from gemmscope.core.kernel import MOST_RECORDS, CopyKind
 from gemmscope.gpu import libcupti
 from gemmscope.gpu.libcupti import CuptiUnavailable, call, flush, library, synchronize, version
-from gemmscope.model.kernel import MOST_RECORDS
-from gemmscope.model.trace import CopyKind
 
 __all__ = [
     "CopyRecord",

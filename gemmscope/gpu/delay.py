@@ -8,8 +8,8 @@ from collections.abc import Collection
 
 import cupy
 
-from gemmscope.model.base import Refusal
-from gemmscope.model.conditions import MOST_LAUNCHES
+from gemmscope.core.base import Refusal
+from gemmscope.core.conditions import MOST_LAUNCHES
 
 # Small enough to leave most of the L2 cache alone.
 _CHUNK_BYTES = 8 * 2**20

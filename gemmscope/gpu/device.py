@@ -7,9 +7,9 @@ from importlib import metadata
 import cupy
 from cuda.core import Device
 
-from gemmscope import __version__
+from gemmscope.core.conditions import Card, Conditions
+from gemmscope.core.version import __version__
 from gemmscope.gpu import telemetry, versions
-from gemmscope.model.conditions import Card, Conditions
 
 _CHANGES_RESULTS = ("NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULAT", "CUBLAS_FIXEDPOINT", "CUBLAS_WORKSPACE_CONFIG")
 

@@ -12,14 +12,14 @@ from concurrent.futures import Future, wait
 
 from pydantic import ValidationError
 
-from gemmscope import __version__, paths
-from gemmscope.analysis import sass, tensor_sass
-from gemmscope.analysis.names import tensor_use_by_name
-from gemmscope.gpu import cubins
+from gemmscope.core import paths
+from gemmscope.core.base import Frozen
+from gemmscope.core.kernel import KernelInfo, TensorUse
+from gemmscope.core.version import __version__
+from gemmscope.gpu import cubins, sass, tensor_sass
 from gemmscope.gpu.cupti import Record
 from gemmscope.gpu.disassembler import DisassemblyError, disassemble
-from gemmscope.model.base import Frozen
-from gemmscope.model.kernel import KernelInfo, TensorUse
+from gemmscope.gpu.names import tensor_use_by_name
 
 # CUPTI reports at least this many registers for any kernel.
 _FEWEST_REGISTERS = 16

@@ -7,8 +7,8 @@ import cupy
 from cuda.core import ContextOptions, Device, SMResourceOptions
 from cuda.core._utils.cuda_utils import CUDAError
 
-from gemmscope.analysis.wording import listed
-from gemmscope.model.base import Refusal
+from gemmscope.core.base import Refusal
+from gemmscope.core.wording import listed
 
 # Green contexts came with CUDA 12.4, but cuGreenCtxStreamCreate only with 12.5.
 _OLDEST_DRIVER_API = 12050

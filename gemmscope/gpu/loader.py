@@ -6,8 +6,8 @@ from typing import Literal
 
 import cupy
 
+from gemmscope.core.registry import Capability
 from gemmscope.gpu.compiler import Defines, architecture, compile_source
-from gemmscope.model.registry import Capability
 
 _SM_COUNT = cupy.cuda.runtime.cudaDevAttrMultiProcessorCount
 

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from gemmscope.core.conditions import Card
+from gemmscope.core.kernel import KernelInfo, Load
 from gemmscope.gpu.cupti import CopyRecord, Record
-from gemmscope.model.conditions import Card
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.kernel import KernelInfo, Load
 
 if TYPE_CHECKING:
     from gemmscope.gpu.counters import Sampler
@@ -37,6 +36,14 @@ class Span(NamedTuple):
 
     start: float
     end: float
+
+
+class Build(NamedTuple):
+    """One kernel to compile."""
+
+    source: str
+    entry: str
+    defines: dict[str, int | str]
 
 
 class Partition(Protocol):
@@ -74,8 +81,8 @@ class Gpu(Protocol):
     def trace(self, steps: Sequence[Step]) -> list[Execution] | None:
         """The kernels and copies of one run, in launch order. None where CUPTI gives no records."""
 
-    def compile_all(self, gemms: Sequence[Gemm]) -> None:
-        """Compile our kernels for these GEMMs on all cores, and wait."""
+    def compile_all(self, builds: Sequence[Build]) -> None:
+        """Compile these kernels on all cores, and wait."""
 
     def read_ahead(self, executions: Sequence[Execution]) -> None:
         """Start reading their SASS in the background, for `describe`."""
@@ -103,17 +110,6 @@ class Gpu(Protocol):
 
     def free_memory(self) -> None:
         """Give back to the driver what no array holds."""
-
-
-_in_use: list[Gpu] = []
-
-
-def current() -> Gpu:
-    if not _in_use:
-        from gemmscope.gpu.cuda_gpu import CudaGpu
-
-        _in_use.append(CudaGpu())
-    return _in_use[0]
 
 
 def elapsed(spans: Sequence[Span]) -> float:

@@ -8,9 +8,9 @@ import cupy
 import pynvml
 from cuda.core import Device
 
+from gemmscope.core.conditions import Reading
+from gemmscope.core.kernel import Load
 from gemmscope.gpu.neighbours import watch
-from gemmscope.model.conditions import Reading
-from gemmscope.model.kernel import Load
 
 _THROTTLES = {0x04: "its power limit", 0x08: "a hardware slowdown", 0x60: "heat", 0x80: "its power brake"}
 

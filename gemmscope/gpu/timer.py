@@ -8,11 +8,10 @@ from collections.abc import Sequence
 import cupy
 import numpy as np
 
+from gemmscope.core.base import MeasurementError
 from gemmscope.gpu import delay
-from gemmscope.gpu.cupti import Record
 from gemmscope.gpu.loader import load_kernel, sm_count
 from gemmscope.gpu.protocol import Launch, Span, Step, Stream
-from gemmscope.model.base import MeasurementError
 
 BLOCKING_KERNEL = "gemmscope_block"
 _TIMEOUT_NS = 2 * 10**9
@@ -23,7 +22,7 @@ class NotQueued(MeasurementError):
 
 
 @functools.cache
-def plain_stream(lane: int) -> Stream:
+def plain_stream(slot: int) -> Stream:
     return cupy.cuda.Stream(non_blocking=True)
 
 
@@ -108,10 +107,6 @@ def graph(step: Step) -> Launch:
             step.stream.end_capture()
         raise
     return step.stream.end_capture().launch
-
-
-def without_blocking_kernel(records: Sequence[Record]) -> list[Record]:
-    return [record for record in records if record.symbol != BLOCKING_KERNEL]
 
 
 @functools.cache

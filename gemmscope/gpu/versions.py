@@ -3,7 +3,7 @@
 import ctypes
 from importlib import metadata
 
-from gemmscope.model.base import Refusal
+from gemmscope.core.base import Refusal
 
 
 def driver() -> str:

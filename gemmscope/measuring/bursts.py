@@ -5,8 +5,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gemmscope.gpu.protocol import Launch, Span, Step, Stream, current
-from gemmscope.model.gemm import Gemm
+from gemmscope.core.gemm import Gemm
+from gemmscope.gpu.current import current
+from gemmscope.gpu.protocol import Launch, Span, Step, Stream
 from gemmscope.work.protocol import Product, Work
 from gemmscope.work.ready import Checked
 

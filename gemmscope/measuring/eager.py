@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from gemmscope.gpu.protocol import Launch, Step, Stream, current
+from gemmscope.gpu.current import current
+from gemmscope.gpu.protocol import Launch, Step, Stream
 from gemmscope.measuring.rounds import Name, rest_after
 
 # In longer runs the host's jitter no longer shows.

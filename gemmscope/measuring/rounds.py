@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
-from gemmscope import interruption
-from gemmscope.gpu.protocol import Span, Step, current, elapsed
+from gemmscope.core import interruption
+from gemmscope.gpu.current import current
+from gemmscope.gpu.protocol import Span, Step, elapsed
 
 _BUDGET_US = 3e6
 _LONGEST_REST_US = 1e5

@@ -4,12 +4,13 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gemmscope.analysis.stream_specs import matched_repeats, rivals
-from gemmscope.gpu.protocol import Partition, Step, Stream, current
+from gemmscope.core.base import MeasurementError, Refusal
+from gemmscope.core.conditions import MOST_LAUNCHES, POINT_SECONDS
+from gemmscope.core.stream import STREAM_NAMES, Bar, StreamSpec, launch_order
+from gemmscope.gpu.current import current
+from gemmscope.gpu.protocol import Partition, Step, Stream
 from gemmscope.measuring import timeline
-from gemmscope.model.base import MeasurementError, Refusal
-from gemmscope.model.conditions import MOST_LAUNCHES, POINT_SECONDS
-from gemmscope.model.stream import STREAM_NAMES, Bar, StreamSpec, launch_order
+from gemmscope.measuring.stream_specs import matched_repeats, rivals
 from gemmscope.work.ready import Checked, check, checked, keep_only
 
 # A rival must win by more than one rough timing can be off.
@@ -21,9 +22,9 @@ class Place(NamedTuple):
     granted_sms: int | None = None
 
 
-def places(lanes: Sequence[StreamSpec]) -> list[Place]:
+def places(specs: Sequence[StreamSpec]) -> list[Place]:
     gpu = current()
-    blocking = any(spec.stream == "legacy" for spec in lanes)
+    blocking = any(spec.stream == "legacy" for spec in specs)
 
     def place(slot: int, spec: StreamSpec, partition: Partition | None) -> Place:
         if spec.stream == "legacy":
@@ -31,7 +32,7 @@ def places(lanes: Sequence[StreamSpec]) -> list[Place]:
         stream = gpu.stream(slot, high_priority=spec.priority == "high", blocking=blocking, partition=partition)
         return Place(stream, partition.sms if partition else None)
 
-    return [place(slot, *pair) for slot, pair in enumerate(zip(lanes, _partitions(lanes), strict=True))]
+    return [place(slot, *pair) for slot, pair in enumerate(zip(specs, _partitions(specs), strict=True))]
 
 
 def keep_for(*arrangements: Sequence[StreamSpec]) -> None:
@@ -44,39 +45,39 @@ def keep_for(*arrangements: Sequence[StreamSpec]) -> None:
     )
 
 
-def ready(lanes: Sequence[StreamSpec], where: Sequence[Place]) -> list[Checked]:
+def ready(specs: Sequence[StreamSpec], where: Sequence[Place]) -> list[Checked]:
     """Each stream's work, checked on the SMs that it will have: cuBLAS may choose other kernels there."""
     found = []
-    for slot, (spec, place) in enumerate(zip(lanes, where, strict=False)):
+    for slot, (spec, place) in enumerate(zip(specs, where, strict=False)):
         whole = checked(spec.work.confined(place.granted_sms), slot)
         found.append(_checked_on(whole, place) if place.granted_sms else whole)
     return found
 
 
-def prepare(lanes: Sequence[StreamSpec]) -> tuple[list[Place], list[Checked]]:
+def prepare(specs: Sequence[StreamSpec]) -> tuple[list[Place], list[Checked]]:
     """What a point with one arrangement starts with."""
-    keep_for(lanes)
-    where = places(lanes)
-    return where, ready(lanes, where)
+    keep_for(specs)
+    where = places(specs)
+    return where, ready(specs, where)
 
 
-def fastest_like(own: Checked, lane: int) -> Checked:
+def fastest_like(own: Checked, slot: int) -> Checked:
     """The fastest kernel for the same work."""
     found = [own]
     for rival in rivals(own.spec, current().card.capability):
         with contextlib.suppress(Refusal):
             # Its kernels are seldom shown, and an eager loop would wait for their SASS.
-            found.append(checked(rival, lane, read_sass=False))
+            found.append(checked(rival, slot, read_sass=False))
     best = min(found, key=lambda rival: rival.rough_us)
     return best if best.rough_us < _CLEAR_WIN * own.rough_us else own
 
 
 def repeat_counts(
-    lanes: Sequence[StreamSpec], versions: Sequence[Sequence[Checked]], *, match: bool, runs: int = 1
+    specs: Sequence[StreamSpec], versions: Sequence[Sequence[Checked]], *, match: bool, runs: int = 1
 ) -> list[int]:
     """Matched on the first version. Raises Refusal for too many launches, or if so many runs would take too long."""
     launches = [max(work.launches for work in stream) for stream in zip(*versions, strict=True)]
-    repeats = [spec.repeat for spec in lanes]
+    repeats = [spec.repeat for spec in specs]
     if match:
         repeats = matched_repeats([work.rough_us for work in versions[0]], repeats, launches)
     total = sum(count * repeat for count, repeat in zip(launches, repeats, strict=True))
@@ -91,17 +92,17 @@ def repeat_counts(
     return repeats
 
 
-def together(lanes: Sequence[StreamSpec], where: Sequence[Place], gemms: Sequence[Checked]) -> list[Step]:
+def together(specs: Sequence[StreamSpec], where: Sequence[Place], gemms: Sequence[Checked]) -> list[Step]:
     """A step for each stream, in launch order."""
     return [
-        gemms[slot].step(where[slot].stream, lanes[slot].repeat)._replace(delay_us=lanes[slot].delay, follows=turn > 0)
-        for turn, slot in enumerate(launch_order(lanes))
+        gemms[slot].step(where[slot].stream, specs[slot].repeat)._replace(delay_us=specs[slot].delay, follows=turn > 0)
+        for turn, slot in enumerate(launch_order(specs))
     ]
 
 
-def back_to_back(lanes: Sequence[StreamSpec], gemms: Sequence[Checked]) -> list[Step]:
+def back_to_back(specs: Sequence[StreamSpec], gemms: Sequence[Checked]) -> list[Step]:
     """On one plain stream, with none of the controls."""
-    return [work.step(current().stream(0), spec.repeat) for spec, work in zip(lanes, gemms, strict=True)]
+    return [work.step(current().stream(0), spec.repeat) for spec, work in zip(specs, gemms, strict=True)]
 
 
 @contextlib.contextmanager
@@ -116,12 +117,12 @@ def verifying(gemms: Sequence[Checked]) -> Iterator[None]:
 
 
 def traced(
-    lanes: Sequence[StreamSpec], steps: Sequence[Step], gemms: Sequence[Checked], tries: int = 1
+    specs: Sequence[StreamSpec], steps: Sequence[Step], gemms: Sequence[Checked], tries: int = 1
 ) -> tuple[timeline.Source, tuple[Bar, ...]]:
     """The timeline of the steps that `together` gave."""
-    order = launch_order(lanes)
+    order = launch_order(specs)
     source, bars = timeline.record(steps, [gemms[slot].launches for slot in order], tries)
-    return source, tuple(bar._replace(lane=order[bar.lane]) for bar in bars)
+    return source, tuple(bar._replace(stream=order[bar.stream]) for bar in bars)
 
 
 def _checked_on(whole: Checked, partition: Place) -> Checked:

@@ -3,10 +3,11 @@
 import math
 import statistics
 
-from gemmscope.gpu.protocol import Step, current, elapsed
+from gemmscope.core.kernel import Load
+from gemmscope.gpu.current import current
+from gemmscope.gpu.protocol import Step, elapsed
 from gemmscope.measuring import rounds
 from gemmscope.measuring.bursts import Burst
-from gemmscope.model.kernel import Load
 from gemmscope.work.ready import Checked
 
 HEAT_US = 1e6

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from gemmscope.gpu.protocol import Execution, Step, current
-from gemmscope.model.base import MeasurementError
-from gemmscope.model.stream import Bar
+from gemmscope.core.base import MeasurementError
+from gemmscope.core.stream import Bar
+from gemmscope.gpu.current import current
+from gemmscope.gpu.protocol import Execution, Step
 
 Source = Literal["cupti", "events"]
 

@@ -4,17 +4,18 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-from gemmscope.gpu.protocol import current, elapsed
+from gemmscope.core.base import MeasurementError, Refusal
+from gemmscope.core.conditions import Method
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.kernel import Timing
+from gemmscope.core.matrices import Matrices
+from gemmscope.core.operation import Operation
+from gemmscope.core.run import Failure
+from gemmscope.gpu.current import current
+from gemmscope.gpu.protocol import elapsed
 from gemmscope.measuring import bursts, sustained
 from gemmscope.measuring.bursts import Burst, gemm_of, product_of
 from gemmscope.measuring.rounds import interleave, take_turns
-from gemmscope.model.base import MeasurementError, Refusal
-from gemmscope.model.conditions import Method
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.kernel import Timing
-from gemmscope.model.matrices import Matrices
-from gemmscope.model.operation import Operation
-from gemmscope.model.run import Failure
 from gemmscope.work.ready import Checked, checked, keep_only, require_time
 
 # The other state of L2 has only to show a difference of 10%.

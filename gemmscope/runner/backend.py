@@ -7,11 +7,12 @@ from collections.abc import Iterator
 
 import cupy
 
+from gemmscope.core.base import Fault, Frozen, MeasurementError, Refusal
+from gemmscope.core.conditions import Card, Conditions, Reading
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.interruption import Interrupted
 from gemmscope.gpu import ahead, cubins, cupti, device, telemetry, versions
-from gemmscope.interruption import Interrupted
-from gemmscope.model.base import Fault, Frozen, MeasurementError, Refusal
-from gemmscope.model.conditions import Card, Conditions, Reading
-from gemmscope.model.gemm import Gemm
+from gemmscope.library.plan import builds
 from gemmscope.work import ready, user_code
 
 _MOST_BYTES_KEPT = 4 * 2**30
@@ -71,7 +72,7 @@ def measure(gpu: int, module: str, point: Frozen) -> tuple[list[Frozen], Reading
 
 
 def compile_ahead(gemms: list[Gemm], card: Card) -> None:
-    ahead.compile_ahead(gemms, card)
+    ahead.compile_ahead(builds(gemms, card), card)
 
 
 def release_if_large() -> None:

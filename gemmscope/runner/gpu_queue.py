@@ -5,10 +5,10 @@ import threading
 import time
 from typing import Any
 
-from gemmscope.interruption import Interrupted
-from gemmscope.model.base import MeasurementError, Refusal
-from gemmscope.model.conditions import Card
-from gemmscope.model.run import Failure, Spec
+from gemmscope.core.base import MeasurementError, Refusal
+from gemmscope.core.conditions import Card
+from gemmscope.core.interruption import Interrupted
+from gemmscope.core.run import Failure, Spec
 from gemmscope.runner.job import Job
 from gemmscope.runner.lock import WAIT_SECONDS, Busy, this_process
 from gemmscope.runner.worker import Abandoned, Worker

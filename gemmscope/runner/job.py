@@ -5,10 +5,10 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from gemmscope import user_file
-from gemmscope.model.base import Frozen, MeasurementError
-from gemmscope.model.conditions import Conditions, Reading
-from gemmscope.model.run import Failure, Run, Spec
+from gemmscope.core import user_file
+from gemmscope.core.base import Frozen, MeasurementError
+from gemmscope.core.conditions import Conditions, Reading
+from gemmscope.core.run import Failure, Run, Spec
 
 
 class Job:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from gemmscope.analysis.wording import printable
+from gemmscope.core.wording import printable
 
 WAIT_SECONDS = 0.25
 _HOLDER_BYTES = 200

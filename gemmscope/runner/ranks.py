@@ -6,7 +6,7 @@ import socket
 import sys
 from pathlib import Path
 
-from gemmscope.model.base import Refusal
+from gemmscope.core.base import Refusal
 
 # torchrun's come first, since it may itself have been started by srun.
 _RANK = ("RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")

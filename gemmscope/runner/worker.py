@@ -16,10 +16,10 @@ from typing import Any
 
 import loky
 
-from gemmscope import interruption
-from gemmscope.model.base import Fault, MeasurementError, Refusal
-from gemmscope.model.conditions import POINT_SECONDS
-from gemmscope.model.notation import LOAD_VARIABLE
+from gemmscope.core import interruption
+from gemmscope.core.base import Fault, MeasurementError, Refusal
+from gemmscope.core.conditions import POINT_SECONDS
+from gemmscope.core.notation import LOAD_VARIABLE
 from gemmscope.runner.lock import Busy, hold_gpu
 
 BACKEND = "gemmscope.runner.backend"

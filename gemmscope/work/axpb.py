@@ -5,10 +5,10 @@ import math
 import cupy
 import numpy as np
 
+from gemmscope.core.base import Refusal
+from gemmscope.core.operation import Operation
 from gemmscope.gpu.loader import load_kernel
 from gemmscope.gpu.protocol import Stream
-from gemmscope.model.base import Refusal
-from gemmscope.model.operation import Operation
 from gemmscope.work import elements
 from gemmscope.work.memory import require_memory
 from gemmscope.work.patches import Patches

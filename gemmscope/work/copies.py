@@ -6,10 +6,10 @@ from typing import Any
 import cupy
 import numpy as np
 
+from gemmscope.core.base import Refusal
+from gemmscope.core.notation import format_bytes
+from gemmscope.core.operation import Operation
 from gemmscope.gpu.protocol import Stream
-from gemmscope.model.base import Refusal
-from gemmscope.model.notation import format_bytes
-from gemmscope.model.operation import Operation
 from gemmscope.work.memory import require_memory
 from gemmscope.work.patches import Patches
 from gemmscope.work.protocol import Work

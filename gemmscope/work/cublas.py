@@ -10,8 +10,8 @@ from typing import Any
 from cupy.cuda import cublas
 from nvmath.bindings import cublas as nvmath_cublas
 
+from gemmscope.core.gemm import Gemm
 from gemmscope.gpu.protocol import Stream
-from gemmscope.model.gemm import Gemm
 from gemmscope.work.cublas_terms import DATA_TYPES, REFUSING_STATUSES, compute_type, refusal, workspace
 from gemmscope.work.cublaslt import CublasLtGemm
 from gemmscope.work.operands import Operands, shared_operands
@@ -54,12 +54,12 @@ def _handle(slot: int) -> _Handle:
 
 
 class CublasGemm:
-    def __init__(self, gemm: Gemm, operands: Operands, lane: int = 0) -> None:
+    def __init__(self, gemm: Gemm, operands: Operands, slot: int = 0) -> None:
         self._gemm = gemm
         self._operands = operands
-        self._handle = _handle(lane)
+        self._handle = _handle(slot)
         self._compute, self._scalars = compute_type(gemm)
-        self._workspace = workspace(lane, gemm.workspace)
+        self._workspace = workspace(slot, gemm.workspace)
         math = _MATH.get(gemm.mode, _EMULATED_FP64 if gemm.dtype in ("f64", "c128") else _EMULATED_FP32)
         if gemm.reduction == "full":
             math |= _FULL_PRECISION_REDUCTION

@@ -6,8 +6,8 @@ import weakref
 import cupy
 import numpy as np
 
-from gemmscope.model.base import Refusal
-from gemmscope.model.gemm import COMPUTE_TYPES, Gemm
+from gemmscope.core.base import Refusal
+from gemmscope.core.gemm import COMPUTE_TYPES, Gemm
 from gemmscope.work.memory import require_memory
 
 # What NVIDIA recommends for Hopper.
@@ -16,7 +16,6 @@ WORKSPACE_BYTES = 32 * 2**20
 REFUSING_STATUSES = (7, 8, 15)
 # cudaDataType and cublasComputeType_t. CuPy names only some of their values.
 DATA_TYPES = {"f64": 1, "f32": 0, "f16": 2, "bf16": 14, "i8": 3, "fp8": 28, "i32": 10, "c64": 4, "c128": 5}
-OUTPUT_TYPE = DATA_TYPES | {"i8": DATA_TYPES["i32"], "fp8": DATA_TYPES["bf16"]}
 _COMPUTE = {
     "16f": 64,
     "16f-pedantic": 65,

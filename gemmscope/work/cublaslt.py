@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from nvmath.bindings import cublasLt as lt
 
+from gemmscope.core.base import Refusal
+from gemmscope.core.gemm import COMPUTE_TYPES, Gemm
 from gemmscope.gpu.protocol import Stream
-from gemmscope.model.base import Refusal
-from gemmscope.model.gemm import COMPUTE_TYPES, Gemm
 from gemmscope.work.cublas_terms import DATA_TYPES, REFUSING_STATUSES, compute_type, refusal, workspace
 from gemmscope.work.elements import bias_type
 from gemmscope.work.operands import Operands
@@ -39,10 +39,10 @@ def _without_math_mode(gemm: Gemm) -> Gemm:
 
 
 class CublasLtGemm:
-    def __init__(self, gemm: Gemm, operands: Operands, lane: int = 0) -> None:
+    def __init__(self, gemm: Gemm, operands: Operands, slot: int = 0) -> None:
         self._gemm = gemm = _without_math_mode(gemm)
         self._operands = operands
-        self._workspace = workspace(lane, gemm.workspace)
+        self._workspace = workspace(slot, gemm.workspace)
         compute, self._scalars = compute_type(gemm)
         try:
             self._operation = self._describe_operation(gemm, compute)

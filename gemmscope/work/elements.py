@@ -3,8 +3,8 @@
 import cupy
 import numpy as np
 
+from gemmscope.core.gemm import Gemm
 from gemmscope.gpu.loader import load_kernel, sm_count
-from gemmscope.model.gemm import Gemm
 
 # The enum Element in kernels/support/elements.cuh, and bytes in each. A complex number is two elements.
 _TYPES = {"f64": (0, 8), "f32": (1, 4), "f16": (2, 2), "bf16": (3, 2), "i8": (4, 1), "fp8": (5, 1), "i32": (6, 4)}

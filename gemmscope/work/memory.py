@@ -2,7 +2,7 @@
 
 import cupy
 
-from gemmscope.model.base import Refusal
+from gemmscope.core.base import Refusal
 
 
 def require_memory(needed: int, subject: str) -> None:

@@ -8,10 +8,10 @@ from typing import Literal
 import cupy
 import numpy as np
 
-from gemmscope.model.base import Refusal
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.kernel import Accuracy
-from gemmscope.model.matrices import Matrices
+from gemmscope.core.base import Refusal
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.kernel import Accuracy
+from gemmscope.core.matrices import Matrices
 from gemmscope.work import elements, reference
 from gemmscope.work.memory import require_memory
 from gemmscope.work.whole_reference import WholeReference

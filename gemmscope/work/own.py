@@ -4,12 +4,12 @@ import functools
 
 import numpy as np
 
+from gemmscope.core.gemm import Gemm
 from gemmscope.gpu.loader import capability, sm_count
-from gemmscope.gpu.own import OwnGemm
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.plan import plan
+from gemmscope.library.plan import plan
 from gemmscope.work.memory import require_memory
 from gemmscope.work.operands import Operands, shared_operands
+from gemmscope.work.own_gemm import OwnGemm
 from gemmscope.work.product import GemmWork
 
 

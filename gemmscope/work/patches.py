@@ -3,7 +3,7 @@
 import cupy
 import numpy as np
 
-from gemmscope.model.base import MeasurementError
+from gemmscope.core.base import MeasurementError
 
 _MOST = 16
 _BYTES = 4096

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.kernel import Accuracy
-from gemmscope.model.matrices import Matrices
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.kernel import Accuracy
+from gemmscope.core.matrices import Matrices
 from gemmscope.work.operands import Operands
 from gemmscope.work.protocol import Product
 

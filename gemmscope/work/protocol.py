@@ -10,9 +10,9 @@ from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 
+from gemmscope.core.kernel import Accuracy
+from gemmscope.core.matrices import Matrices
 from gemmscope.gpu.protocol import Stream
-from gemmscope.model.kernel import Accuracy
-from gemmscope.model.matrices import Matrices
 
 
 class Work(Protocol):

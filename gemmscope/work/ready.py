@@ -4,16 +4,16 @@ import importlib
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
-from gemmscope.analysis.peaks import rough_seconds
-from gemmscope.gpu.protocol import Execution, Step, Stream, current, elapsed
-from gemmscope.model.base import Refusal
-from gemmscope.model.conditions import MOST_LAUNCHES, POINT_SECONDS
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.kernel import KernelInfo
-from gemmscope.model.registry import why_unavailable
-from gemmscope.model.stream import WorkSpec
+from gemmscope.core.base import Refusal
+from gemmscope.core.conditions import MOST_LAUNCHES, POINT_SECONDS
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.kernel import KernelInfo
+from gemmscope.core.peaks import rough_seconds
+from gemmscope.core.registry import why_unavailable
+from gemmscope.core.stream import WorkSpec
+from gemmscope.gpu.current import current
+from gemmscope.gpu.protocol import Execution, Step, Stream, elapsed
 from gemmscope.work.protocol import Work
 
 # Events add microseconds to a lone launch, so short work is repeated for about this long.
@@ -54,12 +54,6 @@ class Checked:
     def launches(self) -> int:
         return len(self.records) or _USUAL_LAUNCHES
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            # Released programs read a GEMM's `gemm`, `operands` and `implementation` from here.
-            return getattr(object.__getattribute__(self, "work"), name)
-
 
 # What the last point used stays, so that a Live frame allocates and checks nothing again.
 _checked: dict[tuple[WorkSpec, int], Checked] = {}
@@ -76,16 +70,16 @@ def prepare(spec: WorkSpec, slot: int) -> Work:
     return importlib.import_module(f"gemmscope.work.{spec.entry.module}").prepare(spec, slot)
 
 
-def checked(gemm: WorkSpec, lane: int = 0, *, read_sass: bool = True) -> Checked:
-    """The work in the slot `lane`. Raises Refusal if it cannot run and MeasurementError if its result is wrong."""
-    if (gemm, lane) not in _checked:
+def checked(gemm: WorkSpec, slot: int = 0, *, read_sass: bool = True) -> Checked:
+    """The work in the slot. Raises Refusal if it cannot run and MeasurementError if its result is wrong."""
+    if (gemm, slot) not in _checked:
         gpu = current()
         if isinstance(gemm, Gemm) and (reason := why_unavailable(gemm.kernel, gemm.dtype, gpu.card.capability)):
             raise Refusal(reason)
-        work = prepare(gemm, lane)
+        work = prepare(gemm, slot)
         require_time(gemm)
-        _checked[gemm, lane] = check(gemm, work, gpu.stream(lane), read_sass=read_sass)
-    return _checked[gemm, lane]
+        _checked[gemm, slot] = check(gemm, work, gpu.stream(slot), read_sass=read_sass)
+    return _checked[gemm, slot]
 
 
 def check(spec: WorkSpec, work: Work, stream: Stream, *, read_sass: bool = True) -> Checked:

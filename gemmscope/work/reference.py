@@ -7,11 +7,11 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
-from gemmscope.analysis.accuracy import apply_epilogue, sampled_elements, tolerance
+from gemmscope.core.base import MeasurementError
+from gemmscope.core.gemm import Gemm
 from gemmscope.gpu.loader import load_kernel
-from gemmscope.model.base import MeasurementError
-from gemmscope.model.gemm import Gemm
 from gemmscope.work import elements
+from gemmscope.work.accuracy import apply_epilogue, sampled_elements, tolerance
 
 
 class Call(NamedTuple):

@@ -10,12 +10,13 @@ from typing import Any
 
 import cupy
 
-from gemmscope.declaring import MARK, Declaration
-from gemmscope.gpu.protocol import Step, Stream, current
+from gemmscope.core.base import MeasurementError, Refusal
+from gemmscope.core.declaring import MARK, Declaration
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.stream import WorkSpec
+from gemmscope.gpu.current import current
+from gemmscope.gpu.protocol import Step, Stream
 from gemmscope.gpu.timer import NotQueued
-from gemmscope.model.base import MeasurementError, Refusal
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.stream import WorkSpec
 from gemmscope.work import user_code, views
 from gemmscope.work.operands import shared_operands
 from gemmscope.work.patches import Patches

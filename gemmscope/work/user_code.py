@@ -9,11 +9,11 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any, TypeVar
 
-from gemmscope import interruption, user_file
-from gemmscope.declaring import MARK
-from gemmscope.gpu.protocol import current
-from gemmscope.model.base import Fault, MeasurementError, Refusal
-from gemmscope.model.conditions import POINT_SECONDS
+from gemmscope.core import interruption, user_file
+from gemmscope.core.base import Fault, MeasurementError, Refusal
+from gemmscope.core.conditions import POINT_SECONDS
+from gemmscope.core.declaring import MARK
+from gemmscope.gpu.current import current
 
 PATIENCE_SECONDS = POINT_SECONDS - 10
 _MODULE = "gemmscope_user_file"

@@ -3,9 +3,9 @@
 import importlib
 from typing import Any
 
-from gemmscope.declaring import Arrays
-from gemmscope.model.base import Refusal
-from gemmscope.model.gemm import Gemm
+from gemmscope.core.base import Refusal
+from gemmscope.core.declaring import Arrays
+from gemmscope.core.gemm import Gemm
 from gemmscope.work.operands import Operands
 
 _TYPES = {"f64": "float64", "f32": "float32", "tf32": "float32", "f16": "float16", "i8": "int8", "i32": "int32"}

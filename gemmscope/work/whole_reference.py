@@ -5,9 +5,9 @@ import math
 import cupy
 import numpy as np
 
-from gemmscope.model.base import MeasurementError
-from gemmscope.model.kernel import DECADES, Accuracy
-from gemmscope.model.matrices import Matrices
+from gemmscope.core.base import MeasurementError
+from gemmscope.core.kernel import DECADES, Accuracy
+from gemmscope.core.matrices import Matrices
 from gemmscope.work import elements
 from gemmscope.work.memory import require_memory
 

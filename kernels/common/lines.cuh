@@ -5,7 +5,7 @@
 #pragma once
 #include "common/types.cuh"
 
-// Mirrored by LINE_BYTES in gemmscope/model/schedule.py.
+// Mirrored by LINE_BYTES in gemmscope/library/schedule.py.
 struct alignas(16) Line {
     float scale;     // the power of two that turns the parts back into the line's values
     int nonzeros;    // 0 if the line has an Inf, a NaN or a scale out of range. A line of zeros counts as full.

@@ -4,7 +4,7 @@
 // along its stored rows, as it does for both in layout NT. For the tensor-core kernels, rows of A and B
 // start on 16 bytes: repack.cu sees to that. C may have any stride.
 //
-// gemmscope/model/variants.py defines the macros: ENTRY, ELEMENT, TILE_M, TILE_N, TILE_K, BAND, THREADS,
+// gemmscope/library/variants.py defines the macros: ENTRY, ELEMENT, TILE_M, TILE_N, TILE_K, BAND, THREADS,
 // REGISTERS, SHARED_BYTES, STAGES, WARPS_M, WARPS_N, CLUSTER_M, CLUSTER_N, A_K_MAJOR, B_K_MAJOR, OUTPUT,
 // INPUTS_ALIGNED, C_ALIGNED, TRANSPOSED, SPLIT_K, STREAM_K, COMPENSATED, FALLBACK and STAMPS.
 #pragma once
@@ -50,7 +50,7 @@ struct StreamK {
     Divisor per_tile, per_share;  // K tiles
 };
 
-// Mirrored, with its parts, by gemmscope/gpu/arguments.py.
+// Mirrored, with its parts, by gemmscope/library/arguments.py.
 struct Problem {
     Matrix<const Element> a, b;
     Matrix<Output> c;

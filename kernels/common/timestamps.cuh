@@ -4,7 +4,7 @@
 #include "ptx/sm_id.cuh"
 #include "support/clock.cuh"
 
-// Mirrored by gemmscope/gpu/arguments.py.
+// Mirrored by gemmscope/library/arguments.py.
 struct Timestamp {
     u32 block, sm;
     u64 start_ns, start_cycle, end_ns, end_cycle;

@@ -2,7 +2,7 @@
 //
 // With g = lane / 4 and t = lane % 4, register r holds X[8r + g][2t] and X[8r + g][2t + 1]: the layout of an
 // MMA's result and of its operand A. As operand B it holds X[8r + 2t][g] and X[8r + 2t + 1][g].
-// The permutation is data: analysis/routes.py works out each route's constants, in the order that they are read.
+// The permutation is data: questions/shuffle/routes.py works out each route's constants, in the order that they are read.
 #include "probes/loop.cuh"
 #include "probes/ptx.cuh"
 

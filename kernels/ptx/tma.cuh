@@ -5,7 +5,7 @@
 
 namespace ptx {
 
-// Opaque; gemmscope/gpu/tensor_maps.py builds it.
+// Opaque; gemmscope/library/tensor_maps.py builds it.
 struct alignas(64) TensorMap {
     u64 words[16];
 };

@@ -7,10 +7,11 @@ import plotly.graph_objects as go
 import pytest
 
 import gemmscope
-from gemmscope import api, saved_runs, store
-from gemmscope.model.base import MeasurementError, Refusal
-from gemmscope.paths import APP_DIR
+from gemmscope import api
+from gemmscope.core.base import MeasurementError, Refusal
+from gemmscope.core.paths import APP_DIR
 from gemmscope.runner.job import Job
+from gemmscope.runs import saved, store
 from tests.example_runs import every_question, sweep, with_hostile_names
 from tests.fakes.work import REFUSED, WRONG
 
@@ -89,7 +90,7 @@ def test_an_interrupt_saves_the_points_so_far(monkeypatch):
     monkeypatch.setattr(Job, "wait", interrupted)
     with pytest.raises(KeyboardInterrupt):
         gemmscope.sweep("cublas:f16", sizes="8..2000+8")
-    assert len(gemmscope.load(saved_runs.entries()[0].id).table) >= 1
+    assert len(gemmscope.load(saved.entries()[0].id).table) >= 1
 
 
 @every_question

@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from gemmscope import __version__, saved_runs, store
-from gemmscope.paths import APP_DIR
+from gemmscope.core.paths import APP_DIR
+from gemmscope.core.version import __version__
+from gemmscope.runs import saved, store
 from tests.fakes.work import REFUSED, WRONG
 
 pytestmark = pytest.mark.usefixtures("fake_gpu")
@@ -100,7 +101,7 @@ def test_a_run_that_cannot_be_printed_is_still_saved(cli, tmp_path, monkeypatch)
     monkeypatch.setattr("sys.stdout.write", full_disk)
     status, _, err = cli("gemm", "cublas:f16:64", "-o", tmp_path / "run.json")
     assert status == 2 and "No space left" in err
-    assert saved_runs.has(saved_runs.id_of(store.load(tmp_path / "run.json")))
+    assert saved.has(saved.id_of(store.load(tmp_path / "run.json")))
 
 
 @pytest.mark.parametrize(("flags", "points"), [([], 1), (["--sustained"], 3)])

@@ -5,9 +5,9 @@ import io
 import pandas as pd
 import pytest
 
-from gemmscope import store
-from gemmscope.figures import urgent
-from gemmscope.model.stream import StreamSpec, launch_order
+from gemmscope.core.stream import StreamSpec, launch_order
+from gemmscope.questions.urgent import figures as urgent
+from gemmscope.runs import store
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_bad_input_exits_2_with_its_cause(cli, line, cause):
 def test_overlap_says_why_and_saves_the_timestamps(fake_gpu, cli, tmp_path):
     status, output, _ = cli("overlap", "mma:f16:64", "simt:f32:64", "--stamps", "-o", tmp_path / "run.json")
     assert status == 0 and "fits on an SM beside one of mma f16. In-kernel timestamps agree" in output
-    assert [stream.count for stream in store.load(tmp_path / "run.json").results[0].stamps.lanes] == [528, 528]
+    assert [stream.count for stream in store.load(tmp_path / "run.json").results[0].stamps.streams] == [528, 528]
 
 
 def test_arrange_tries_every_family_and_gives_the_command(fake_gpu, cli, tmp_path):

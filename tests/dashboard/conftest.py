@@ -1,7 +1,7 @@
 import pytest
 
 from dashboard import gpus
-from gemmscope.doctor import Finding, NoGpu
+from gemmscope.doctor.checks import Finding, NoGpu
 from tests.dashboard.driving import serve
 
 

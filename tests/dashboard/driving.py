@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl
 from streamlit.testing.v1 import AppTest
 
 from dashboard import gpus
-from gemmscope.paths import APP_DIR
+from gemmscope.core.paths import APP_DIR
 
 PAGES = {
     "overlap": "",

@@ -1,4 +1,4 @@
-from gemmscope import store
+from gemmscope.runs import store
 from tests.dashboard.driving import (
     change,
     jobs,

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from gemmscope.paths import APP_DIR
+from gemmscope.core.paths import APP_DIR
 from gemmscope.runner.lock import Busy, hold_gpu
 from tests.dashboard.driving import (
     button,

@@ -9,15 +9,15 @@ from pydantic import BaseModel
 
 from dashboard import gpus, measuring, streams
 from gemmscope import catalog
-from gemmscope.analysis import occupancy
-from gemmscope.model.arrange import ArrangeSpec
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.instructions import INSTRUCTIONS
-from gemmscope.model.kernel import KernelInfo
-from gemmscope.model.pipes import PipesSpec
-from gemmscope.model.plan import plan
-from gemmscope.model.registry import why_unavailable
-from gemmscope.model.urgent import UrgentSpec
+from gemmscope.core import occupancy
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.kernel import KernelInfo
+from gemmscope.core.registry import why_unavailable
+from gemmscope.library.plan import plan
+from gemmscope.questions.arrange.spec import ArrangeSpec
+from gemmscope.questions.pipes.instructions import INSTRUCTIONS
+from gemmscope.questions.pipes.spec import PipesSpec
+from gemmscope.questions.urgent.spec import UrgentSpec
 from gemmscope.runner.gpu_queue import GpuQueue
 from gemmscope.runner.worker import Worker
 from tests.dashboard.driving import button, start_page

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dashboard.uploads import Upload
-from gemmscope.model.notation import LOAD_VARIABLE
+from gemmscope.core.notation import LOAD_VARIABLE
 from tests.dashboard.driving import button, command, control, jobs, open_page, sent_to, settle, verdict, words
 
 MINE = """
@@ -35,7 +35,7 @@ def legend(app):
 
 def test_the_files_functions_are_in_the_selectors(mine):
     app = open_page("overlap", a_kernel="tiled", b_kernel="attention")
-    assert [str(stream) for stream in jobs(app)[0].spec.lanes] == ["tiled:f16:4096", "attention"]
+    assert [str(stream) for stream in jobs(app)[0].spec.streams] == ["tiled:f16:4096", "attention"]
     offered = control(open_page("urgent", arrivals="99999"), "large_kernel").options
     assert "tiled" in offered and "attention" not in offered
 

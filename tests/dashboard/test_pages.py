@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from gemmscope import saved_runs, store
+from gemmscope.runs import saved, store
 from tests.dashboard.driving import (
     address,
     button,
@@ -23,7 +23,7 @@ from tests.fakes.work import HANGS, REFUSED, SLOW
 
 
 def lanes_of(app):
-    return [str(stream) for stream in jobs(app)[0].spec.lanes]
+    return [str(stream) for stream in jobs(app)[0].spec.streams]
 
 
 @pytest.mark.parametrize("module", ["overlap", "throughput", "modes"])
@@ -100,8 +100,8 @@ def test_long_work_waits_for_run_and_stop_saves_what_was_measured(fake_gpu):
     assert "point 2 of 3" in words(app.run().caption)
     settle(button(app, "Stop").click().run())
     assert "are saved" in words(app.caption) and "at 64³" in verdict(app)
-    (entry,) = saved_runs.entries()
-    assert not saved_runs.load(entry.id).complete and saved_runs.load(entry.id).results == job.run.results
+    (entry,) = saved.entries()
+    assert not saved.load(entry.id).complete and saved.load(entry.id).results == job.run.results
 
 
 def test_stop_saves_a_measurement_that_started_by_itself(fake_gpu):
@@ -109,7 +109,7 @@ def test_stop_saves_a_measurement_that_started_by_itself(fake_gpu):
     while not jobs(app)[0].progress[0]:
         time.sleep(0.01)
     settle(button(app.run(), "Stop").click().run())
-    assert [saved_runs.load(entry.id).complete for entry in saved_runs.entries()] == [False]
+    assert [saved.load(entry.id).complete for entry in saved.entries()] == [False]
 
 
 def test_stop_before_the_first_point_leaves_the_last_result(fake_gpu):
@@ -118,7 +118,7 @@ def test_stop_before_the_first_point_leaves_the_last_result(fake_gpu):
     control(app, "sizes").set_value(str(HANGS)).run()
     settle(button(app, "Stop").click().run())
     assert verdict(app) == last and "Stopped. Below is the previous result" in words(app.caption)
-    assert saved_runs.entries() == []
+    assert saved.entries() == []
 
 
 def test_live_shows_its_frames_age_and_stop_ends_it(fake_gpu):
@@ -199,7 +199,7 @@ def test_a_key_typed_into_a_series_wins_over_the_pages(fake_gpu, typed):
 
 def test_a_saved_run_says_that_it_was_stopped(no_gpu):
     stopped = store.recorded("sweep")["sweep-square-h100"].model_copy(update={"complete": False})
-    assert "stopped before it finished" in words(open_page("throughput", run=saved_runs.keep(stopped)).warning)
+    assert "stopped before it finished" in words(open_page("throughput", run=saved.keep(stopped)).warning)
 
 
 def test_a_link_cannot_start_long_work(fake_gpu):

@@ -7,7 +7,7 @@ import pytest
 
 from dashboard import measuring
 from gemmscope import catalog
-from gemmscope.paths import APP_DIR
+from gemmscope.core.paths import APP_DIR
 from tests.dashboard.driving import command, open_page, start_page
 
 ADDRESSES = [line.split("\t") for line in (APP_DIR / "tests/released/addresses-0.2.0.tsv").read_text().splitlines()]

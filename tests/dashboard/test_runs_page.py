@@ -4,9 +4,10 @@ import shlex
 
 import pytest
 
-from gemmscope import catalog, saved_runs, store
-from gemmscope.model.shapes import FileSource
-from gemmscope.paths import RECORDED_DIR
+from gemmscope import catalog
+from gemmscope.core.paths import RECORDED_DIR
+from gemmscope.program.shapes.spec import FileSource
+from gemmscope.runs import saved, store
 from tests.dashboard.driving import (
     button,
     command,
@@ -25,7 +26,7 @@ OWN = {"view": "Own shapes"}
 @every_question
 def test_a_link_opens_that_run_and_measures_nothing(path, fake_gpu):
     run = store.load(path)
-    app = open_page("runs", run=saved_runs.keep(run))
+    app = open_page("runs", run=saved.keep(run))
     assert verdict(app) == catalog.figures_for(run).verdict(run)
     assert not jobs(app) and not app.error
 
@@ -39,20 +40,20 @@ def test_a_link_to_no_run_says_so(run_id, fake_gpu):
 def test_a_run_that_contradicts_itself_still_offers_its_file():
     run = with_hostile_names()
     result = run.results[0].model_copy(update={"timing": run.results[0].padded[0]})
-    app = open_page("runs", run=saved_runs.keep(run.model_copy(update={"results": (result,)})))
+    app = open_page("runs", run=saved.keep(run.model_copy(update={"results": (result,)})))
     assert "Unless the file was edited" in words(app.error)
     assert "Run (JSON)" in [offered.label for offered in app.button]
 
 
 def test_only_runs_that_the_user_asks_for_are_saved(fake_gpu):
     app = open_page("throughput")
-    assert verdict(app) and saved_runs.entries() == []
+    assert verdict(app) and saved.entries() == []
     settle(button(app, "Save to Runs, and get a link").click().run())
-    (entry,) = saved_runs.entries()
+    (entry,) = saved.entries()
     assert app.code[-1].value.endswith(f"/throughput?run={entry.id}")
     control(app, "l2").set_value("cold").run()
     settle(button(settle(app), "Run").click().run())
-    assert ["--cold" in entry.command for entry in saved_runs.entries()].count(True) == 1
+    assert ["--cold" in entry.command for entry in saved.entries()].count(True) == 1
 
 
 def test_a_folder_that_cannot_be_written_costs_only_the_keeping(fake_gpu, user_data_dir):
@@ -63,17 +64,17 @@ def test_a_folder_that_cannot_be_written_costs_only_the_keeping(fake_gpu, user_d
 
 
 def test_the_list_shows_good_runs_beside_damaged_ones():
-    saved_runs.keep(sweep(name="monday"))
-    (saved_runs.folder() / "bad.json").write_text("{")
+    saved.keep(sweep(name="monday"))
+    (saved.folder() / "bad.json").write_text("{")
     app = open_page("runs")
     assert app.dataframe[0].value["Name"].tolist() == ["monday"]
     assert "cannot open bad.json" in words(app.warning)
     button(app, "Delete this file for good").click().run()
-    assert len(saved_runs.entries()) == 1
+    assert len(saved.entries()) == 1
 
 
 def test_the_url_holds_a_comparison_and_its_command_repeats_it(cli):
-    a, b = saved_runs.keep(sweep()), saved_runs.keep(sweep((50, 190, 300)))
+    a, b = saved.keep(sweep()), saved.keep(sweep((50, 190, 300)))
     app = open_page("runs", a=a, b=b, noise="6")
     assert "worse than A at 1 of 3" in verdict(app)
     status, out, _ = cli(*shlex.split(command(app))[1:])
@@ -81,19 +82,19 @@ def test_the_url_holds_a_comparison_and_its_command_repeats_it(cli):
 
 
 def test_two_runs_with_one_label_can_be_compared():
-    a, b = saved_runs.keep(sweep(name="same")), saved_runs.keep(sweep((50, 190, 300), name="same"))
+    a, b = saved.keep(sweep(name="same")), saved.keep(sweep((50, 190, 300), name="same"))
     app = open_page("runs", a=a, b=a)
     assert len(set(control(app, "b").options)) == len(control(app, "b").options)
     assert command(control(app, "b").set_value(b).run()) == f"gemmscope compare {a} {b}"
 
 
 def test_a_run_in_two_files_is_listed_once():
-    run_id = saved_runs.keep(sweep())
-    store.save(saved_runs.load(run_id), saved_runs.folder() / "copy.json")
-    saved_runs.keep(store.recorded("sweep")["sweep-square-h100"])
+    run_id = saved.keep(sweep())
+    store.save(saved.load(run_id), saved.folder() / "copy.json")
+    saved.keep(store.recorded("sweep")["sweep-square-h100"])
     assert len(open_page("runs").dataframe[0].value) == 2
     listed = control(open_page("runs", view="compare"), "a").options
-    assert len(listed) == 1 + len(saved_runs.entries(RECORDED_DIR))
+    assert len(listed) == 1 + len(saved.entries(RECORDED_DIR))
 
 
 def test_the_example_comparison_says_that_it_is_recorded():

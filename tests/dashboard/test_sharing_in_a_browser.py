@@ -4,13 +4,12 @@ import codecs
 
 import pytest
 
-from gemmscope import saved_runs, store
-from gemmscope.exports import report
+from gemmscope.runs import report, saved, store
 from tests.dashboard.driving import (
     serve,
 )
 from tests.example_runs import HOSTILE, sweep, with_hostile_names
-from tests.shapefiles.writing import api_call, lt_call
+from tests.program.read.writing import api_call, lt_call
 
 pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -70,7 +69,7 @@ def test_a_download_while_measuring_gives_the_run_on_screen(fake_gpu_server, tab
     tab.get_by_text("Live: this frame").wait_for()
     for attempt in range(12):
         run = store.load(download(tab, "Run (JSON)", tmp_path / f"{attempt}.json"))
-        assert run.results and run.spec.lanes[0].gemm.m == 640
+        assert run.results and run.spec.streams[0].gemm.m == 640
 
 
 def test_a_downloaded_report_draws_offline(recorded_server, tab, tmp_path):
@@ -122,7 +121,7 @@ def test_names_stay_text_on_a_page_and_in_a_report(fake_gpu_server, tab, tmp_pat
     upload(tab, **{"hostile.json": store.dumps(run)})
     expect(tab.get_by_text("Added hostile.json")).to_be_visible()
     (tmp_path / "report.html").write_text(report.of_run(run).html, encoding="utf-8")
-    for url in (f"{fake_gpu_server}/throughput?run={saved_runs.id_of(run)}", (tmp_path / "report.html").as_uri()):
+    for url in (f"{fake_gpu_server}/throughput?run={saved.id_of(run)}", (tmp_path / "report.html").as_uri()):
         tab.goto(url)
         expect(tab.locator(".js-plotly-plot").first).to_contain_text("</script><img")
         expect(tab.locator("h1, h4")).to_contain_text(HOSTILE)

@@ -23,7 +23,7 @@ def job_of(app, experiment):
 
 
 def lanes_of(app, experiment="overlap"):
-    return [str(stream) for stream in job_of(app, experiment).spec.lanes]
+    return [str(stream) for stream in job_of(app, experiment).spec.streams]
 
 
 def test_the_controls_reach_the_streams_and_a_preset_clears_them(fake_gpu):

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from gemmscope import saved_runs, store
-from gemmscope.analysis import remedies
-from gemmscope.model.trace import Process
+from gemmscope.program.advise.remedies import candidates
+from gemmscope.program.trace.spec import Process
+from gemmscope.runs import saved, store
 from tests.dashboard.driving import (
     control,
     open_page,
@@ -17,7 +17,7 @@ from tests.fakes import made_up, traces
 
 
 def test_it_opens_on_the_users_newest_trace():
-    saved_runs.keep(traces.run(traces.loop(4)))
+    saved.keep(traces.run(traces.loop(4)))
     assert verdict(open_page("trace")).startswith("train.py spent 50%")
 
 
@@ -28,7 +28,7 @@ def test_a_data_folder_that_cannot_be_listed_leaves_the_recorded_traces(user_dat
 
 
 def test_a_link_opens_its_trace_and_an_unknown_one_says_so():
-    run_id = saved_runs.keep(traces.run(traces.loop(1), script="other.py"))
+    run_id = saved.keep(traces.run(traces.loop(1), script="other.py"))
     assert verdict(open_page("trace", run=run_id)).startswith("other.py spent 100%")
     assert "does not open" in words(open_page("trace", run="../nothing").error)
 
@@ -39,25 +39,25 @@ def test_a_trace_that_does_not_exist_shows_no_other():
 
 
 def test_traces_are_listed_by_name():
-    saved_runs.keep(traces.run(traces.loop(1)).model_copy(update={"name": "before the change"}))
+    saved.keep(traces.run(traces.loop(1)).model_copy(update={"name": "before the change"}))
     assert any(label.startswith("before the change") for label in control(open_page("trace"), "trace").options)
 
 
 def test_advice_on_two_processes_shows_them_together_and_apart():
     ranks = [Process(name=f"rank {rank}", streams=[rank]) for rank in (0, 1)]
-    saved_runs.keep(made_up.run(remedies.spec_of(traces.run(traces.loop(4), processes=ranks)), []))
+    saved.keep(made_up.run(candidates.spec_of(traces.run(traces.loop(4), processes=ranks)), []))
     assert control(open_page("trace"), "process").options == ["All", "rank 0", "rank 1"]
     assert verdict(open_page("trace", process="1")).startswith("train.py spent none")
 
 
 def test_with_gaps_cut_out_hover_gives_the_time_in_the_program():
-    run_id = saved_runs.keep(traces.run([("yes", 0, 0, 100), ("yes", 0, 500_000, 500_100)]))
+    run_id = saved.keep(traces.run([("yes", 0, 0, 100), ("yes", 0, 500_000, 500_100)]))
     (bars, *_) = json.loads(sent_to(open_page("trace", run=run_id), "charts")["charts"][0]["figure"])["data"]
     assert bars["base"][1] < 1000 and bars["hovertext"][1].endswith("100 µs, from 500.0000 ms")
 
 
 def test_a_long_trace_is_drawn_finer_on_the_runs_page_too():
-    app = open_page("runs", run=saved_runs.keep(traces.run(traces.loop(20_000))))
+    app = open_page("runs", run=saved.keep(traces.run(traces.loop(20_000))))
     (coarse,) = sent_to(app, "charts")["charts"]
     assert coarse["reportZoom"] and "Height is the share" in coarse["notes"]
 

@@ -1,6 +1,6 @@
 """Made-up replays: 500 TFLOP/s, a fifth of that unaligned, a tenth in FP32, and 400 when sustained."""
 
-from gemmscope.model.gemm import Gemm
+from gemmscope.core.gemm import Gemm
 from tests.fakes import made_up
 
 

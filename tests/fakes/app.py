@@ -2,7 +2,7 @@
 
 import runpy
 
-from gemmscope import paths
+from gemmscope.core import paths
 from gemmscope.runner import worker
 
 worker.BACKEND = "tests.fakes.backend"

@@ -1,12 +1,12 @@
 """Hand-made heats, in which back to back takes 200 µs."""
 
-from gemmscope.model.arrange import Heat, Trial
+from gemmscope.questions.arrange.spec import Heat, Trial
 from tests.fakes import made_up
 
 
 def trial(pair, time_us, spread=0.001):
     granted = (pair[0].green, 132 - pair[0].green) if pair[0].green else None
-    return Trial(lanes=pair, samples_us=made_up.samples(time_us, spread), granted_sms=granted)
+    return Trial(streams=pair, samples_us=made_up.samples(time_us, spread), granted_sms=granted)
 
 
 def heat(stage, pair, *trials):

@@ -7,7 +7,7 @@ import os
 import time
 from pathlib import Path
 
-from gemmscope.model.conditions import Reading
+from gemmscope.core.conditions import Reading
 from tests.fakes import made_up, simulated
 
 
@@ -24,7 +24,7 @@ def compile_ahead(gemms, card):
 
 
 def measure(gpu, module, point):
-    name = "group" if type(point).__name__ == "Group" else module.rpartition(".")[2]
+    name = "group" if type(point).__name__ == "Group" else module.split(".")[-2]
     began = time.monotonic()
     outcomes = simulated.measure(module, point, cards()[gpu])
     with Path(os.environ.get("GEMMSCOPE_TEST_LOG", os.devnull)).open("a") as log:

@@ -8,11 +8,11 @@ import dataclasses
 import itertools
 from typing import NamedTuple
 
+from gemmscope.core.base import Refusal
+from gemmscope.core.kernel import KernelInfo, Load
 from gemmscope.gpu.counters import Samples
 from gemmscope.gpu.cupti import CuptiUnavailable
 from gemmscope.gpu.protocol import Span, Step, elapsed
-from gemmscope.model.base import Refusal
-from gemmscope.model.kernel import KernelInfo, Load
 from tests.fakes import made_up, scheduling
 
 # Runs differ a little, in a way that repeats: any seven in a row have the true time as their median.
@@ -103,7 +103,7 @@ class FakeGpu:
                 start += kernel.us
         return records if self.has_cupti else None
 
-    def compile_all(self, gemms):
+    def compile_all(self, builds):
         pass
 
     def read_ahead(self, executions):

@@ -1,18 +1,29 @@
-"""Stands in for gemmscope.work.loops: a made-up SM, whose scheduler issues one instruction a clock.
+"""Stands in for gemmscope.probes.loops: a made-up SM, whose scheduler issues one instruction a clock.
 
 Each kind of instruction has one pipe and an interval. Of the shuffle's routes the f16 one is the fastest and loses
 the sign of zero, and two routes never slow each other.
 """
 
-from gemmscope.analysis import routes
-from gemmscope.model.instructions import INSTRUCTIONS
-from gemmscope.model.probe import Clocked
+from gemmscope.probes.spec import Clocked
+from gemmscope.questions.pipes.instructions import INSTRUCTIONS
+from gemmscope.questions.shuffle import routes
 from tests.fakes import made_up
 
 INTERVALS = dict.fromkeys(INSTRUCTIONS, 8) | {"ffma": 1, "hfma2": 1, "dfma": 2, "imad": 2, "dmma": 16, "wgmma": 64}
 ROUTE_INTERVALS = {"f16": 4, "i8": 16, "shfl": 12, "shared": 20, "movmatrix": 8}
 DEPTH = 4
 _PIPES = {"dmma": "dfma", "hfma2": "ffma", "tf32-mma": "hmma"}
+
+
+_came_from = {}
+_real_plan = routes.plan
+
+
+def plan(route, spec):
+    """Stands in for routes.plan, to learn which permutation the constants stand for."""
+    made = _real_plan(route, spec)
+    _came_from[made.operation, made.constants.tobytes()] = made.came_from
+    return made
 
 
 def clocked(clocks):
@@ -24,9 +35,9 @@ def measure(source, trials, constants=None):
     return [clocked(rule([role for probe in trial for role in probe.roles])) for trial in trials]
 
 
-def permute(plan, tiles):
-    arrived = tiles[:, plan.came_from]
-    arrived[(arrived == 0x8000) & ("f16" in plan.operation)] = 0
+def permute(source, operation, constants, tiles):
+    arrived = tiles[:, _came_from[operation, constants.tobytes()]]
+    arrived[(arrived == 0x8000) & ("f16" in operation)] = 0
     return arrived
 
 

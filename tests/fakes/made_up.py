@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from gemmscope.model.conditions import Card, Conditions
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.kernel import KernelInfo, TensorUse, Timing
+from gemmscope.core.conditions import Card, Conditions
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.kernel import KernelInfo, TensorUse, Timing
 
 
 def card(**changes):

@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from gemmscope.model.overlap import Bar, Counters, OverlapResult, StreamResult, Timestamps
-from gemmscope.model.timestamps import StreamTimestamps, Tiles
+from gemmscope.core.timestamps import StreamTimestamps, Tiles
+from gemmscope.questions.overlap.spec import Bar, Counters, OverlapResult, StreamResult, Timestamps
 from tests.fakes import made_up
 
 
-def result(lanes, *, scale=1.0, concurrent_us=None, fastest_us=None, source="cupti"):
-    count = len(lanes)
+def result(specs, *, scale=1.0, concurrent_us=None, fastest_us=None, source="cupti"):
+    count = len(specs)
     stream_results = [
         StreamResult(
-            lane=slot,
+            spec=slot,
             error=1e-6,
             kernels=(made_up.kernel(f"kernel_of_{slot.kernel}", "no" if slot.kernel == "simt" else "yes"),),
             alone_us=made_up.samples(100),
             together_us=made_up.samples(100 + 50 * index),
             fastest=slot.gemm.replace(kernel="cublas") if fastest_us else slot.gemm,
         )
-        for index, slot in enumerate(lanes)
+        for index, slot in enumerate(specs)
     ]
     return OverlapResult(
         scale=scale,
-        lanes=stream_results,
+        streams=stream_results,
         serial_us=made_up.samples(100 * count),
         concurrent_us=made_up.samples(concurrent_us or 50 * count + 50),
         fastest_serial_us=made_up.samples(fastest_us or 100 * count),
@@ -39,11 +39,11 @@ def tiles(sms=range(132), start_us=0, waves=4, tile_us=25, mhz=1800):
     return Tiles(sm, 1000 * start_us + wave * length_ns, length_ns, length_ns * mhz // 1000)
 
 
-def stamps(*lanes):
+def stamps(*specs):
     """From each stream's tiles, or None for cuBLAS."""
-    spans = [(tiles.start_ns.min() / 1000, tiles.end_ns.max() / 1000) if tiles else (0, 100) for tiles in lanes]
+    spans = [(tiles.start_ns.min() / 1000, tiles.end_ns.max() / 1000) if tiles else (0, 100) for tiles in specs]
     return Timestamps(
-        lanes=[tiles and StreamTimestamps.pack(tiles, alone_mhz=1980) for tiles in lanes],
+        streams=[tiles and StreamTimestamps.pack(tiles, alone_mhz=1980) for tiles in specs],
         bars=[Bar(slot, 0, *span) for slot, span in enumerate(spans)],
     )
 

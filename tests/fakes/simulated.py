@@ -5,9 +5,9 @@ import functools
 import importlib
 from unittest import mock
 
-from gemmscope.model.base import MeasurementError, Refusal
-from gemmscope.model.conditions import Method
-from gemmscope.model.run import Failure
+from gemmscope.core.base import MeasurementError, Refusal
+from gemmscope.core.conditions import Method
+from gemmscope.core.run import Failure
 from tests.fakes import advise, loops, made_up, scheduling, work
 from tests.fakes.gpu import FakeGpu
 
@@ -25,10 +25,11 @@ def gpu(question="gemm", card=None, cost=None):
     usual_cost, schedule = _RULES.get(question, (work.at_fixed_rates, scheduling.halfway))
     fake = FakeGpu(card or made_up.card(), schedule)
     with (
-        mock.patch("gemmscope.gpu.protocol._in_use", [fake]),
+        mock.patch("gemmscope.gpu.current._in_use", [fake]),
         mock.patch("gemmscope.work.ready._checked", {}),
         mock.patch("gemmscope.work.ready.prepare", lambda spec, slot: work.prepare(spec, cost or usual_cost)),
-        mock.patch("gemmscope.work.loops", loops, create=True),
+        mock.patch("gemmscope.probes.loops", loops, create=True),
+        mock.patch("gemmscope.questions.shuffle.routes.plan", loops.plan),
         mock.patch("gemmscope.measuring.sustained.HEAT_US", 1),
         mock.patch("gemmscope.measuring.sustained._SAMPLE_US", 100),
     ):
@@ -36,9 +37,11 @@ def gpu(question="gemm", card=None, cost=None):
 
 
 def measure(module, point, card=None):
-    question, pace = module.rpartition(".")[2], getattr(point, "method", Method()).pace
+    question, pace = module.split(".")[-2], getattr(point, "method", Method()).pace
     with gpu(question, card, functools.partial(advise.cost, pace=pace) if question == "advise" else None) as fake:
-        fake.has_counters = all(getattr(spec.work, "m", 0) != work.NO_COUNTERS for spec in getattr(point, "lanes", ()))
+        fake.has_counters = all(
+            getattr(spec.work, "m", 0) != work.NO_COUNTERS for spec in getattr(point, "streams", ())
+        )
         return importlib.import_module(module).measure(point)
 
 

@@ -1,4 +1,4 @@
-"""Stands in for gemmscope.gpu.tracer."""
+"""Stands in for gemmscope.program.record.tracer."""
 
 import contextlib
 import os

@@ -1,8 +1,8 @@
 """Hand-made traces."""
 
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.kernel import TensorUse
-from gemmscope.model.trace import NO_GEMM, Copy, Function, Shape, Stream, Trace, TracedGemm, TraceSpec
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.kernel import TensorUse
+from gemmscope.program.trace.spec import NO_GEMM, Copy, Function, LaunchConfig, Stream, Trace, TracedGemm, TraceSpec
 from tests.fakes import made_up
 
 FUNCTIONS = {
@@ -25,7 +25,7 @@ def trace(launches, **changes):
     used = list(dict.fromkeys(answers))
     fields = {
         "functions": [FUNCTIONS[answer] for answer in used],
-        "shapes": [Shape(index, (4, 1, 1), (128, 1, 1), 0) for index in range(len(used))],
+        "shapes": [LaunchConfig(index, (4, 1, 1), (128, 1, 1), 0) for index in range(len(used))],
         "streams": [Stream(0, 7 + index) for index in range(max(streams) + 1)],
         "shape": [used.index(answer) for answer in answers],
         "stream": streams,

@@ -6,9 +6,9 @@ import time
 
 import numpy as np
 
-from gemmscope.model.base import MeasurementError, Refusal
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.kernel import DECADES, Accuracy, KernelInfo
+from gemmscope.core.base import MeasurementError, Refusal
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.kernel import DECADES, Accuracy, KernelInfo
 from gemmscope.work.protocol import Product
 from tests.fakes import made_up
 from tests.fakes.gpu import Kernel

@@ -10,7 +10,7 @@ from importlib import metadata
 
 import pytest
 
-from gemmscope.paths import APP_DIR
+from gemmscope.core.paths import APP_DIR
 
 pytestmark = pytest.mark.toolkit
 
@@ -75,10 +75,10 @@ def test_nothing_comes_from_a_system_toolkit():
 @pytest.mark.parametrize("arch", ["sm_70", "sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"])
 @pytest.mark.parametrize("source", ["support/check.cu", "support/instruments.cu"])
 def test_the_support_kernels_compile(source, arch):
+    from gemmscope.doctor import cuda_checks
     from gemmscope.gpu import compiler
-    from gemmscope.runner import probes
 
-    if arch == "sm_70" and not probes.nvrtc().startswith("12"):
+    if arch == "sm_70" and not cuda_checks.nvrtc().startswith("12"):
         pytest.skip("NVRTC 13 dropped Volta")
     assert compiler.compile_source(source, {}, arch).startswith(b"\x7fELF")
 
@@ -86,7 +86,7 @@ def test_the_support_kernels_compile(source, arch):
 def test_a_changed_header_is_compiled_again(tmp_path, monkeypatch):
     from gemmscope.gpu import compiler
 
-    monkeypatch.setattr("gemmscope.paths.KERNELS_DIR", tmp_path)
+    monkeypatch.setattr("gemmscope.core.paths.KERNELS_DIR", tmp_path)
     monkeypatch.setenv("GEMMSCOPE_CACHE_DIR", str(tmp_path))
     (tmp_path / "one.cu").write_text('#include "value.cuh"\nextern "C" __global__ void one(int* x) { *x = VALUE; }')
     for cached in ("_include_path", "_headers_digest"):

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gemmscope.model.base import Refusal
+from gemmscope.core.base import Refusal
 
 pytestmark = pytest.mark.toolkit
 

@@ -6,12 +6,13 @@ import time
 import numpy as np
 import pytest
 
-from gemmscope.analysis import overlap, stats
+from gemmscope.core import stats
+from gemmscope.core.base import MeasurementError, Refusal
+from gemmscope.core.conditions import Method
+from gemmscope.core.gemm import Gemm
 from gemmscope.gpu.protocol import elapsed
-from gemmscope.model.base import MeasurementError, Refusal
-from gemmscope.model.conditions import Method
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.overlap import StreamSpec
+from gemmscope.questions.overlap import verdict as overlap
+from gemmscope.questions.overlap.spec import StreamSpec
 
 pytestmark = pytest.mark.gpu
 NEEDS_AMPERE, NEEDS_FP8 = pytest.mark.gpu(at_least=(8, 0)), pytest.mark.gpu(at_least=(8, 9))
@@ -146,8 +147,8 @@ def test_a_sustained_run_is_no_faster_than_bursts():
 
 
 def test_without_cupti_the_timeline_falls_back_to_events(monkeypatch):
-    from gemmscope.experiments import concurrency
     from gemmscope.gpu import cupti
+    from gemmscope.questions.overlap import concurrency
     from gemmscope.work import ready
 
     def refuse(copies):

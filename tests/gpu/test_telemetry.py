@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from gemmscope.paths import APP_DIR
+from gemmscope.core.paths import APP_DIR
 
 _NEIGHBOUR = """
 import sys, time
@@ -71,14 +71,14 @@ def test_a_neighbour_that_is_idle_again_after_the_point_is_noticed(nvml, monkeyp
 @pytest.mark.alone
 @pytest.mark.parametrize(("busy_ms", "idle_ms"), [(20, 0), (5, 5), (80, 80)])
 def test_no_time_that_a_neighbour_has_changed_goes_without_a_warning(busy_ms, idle_ms):
-    from gemmscope.analysis.stats import median
-    from gemmscope.experiments.group import Group
-    from gemmscope.model.gemm import Gemm
+    from gemmscope.core.gemm import Gemm
+    from gemmscope.core.stats import median
+    from gemmscope.measuring.group import Group
     from gemmscope.runner import backend
 
     def measure():
         point = Group(gemms=(Gemm.parse("cublas:f32:2048"),))
-        (timing,), reading = backend.measure(0, "gemmscope.experiments.group", point)
+        (timing,), reading = backend.measure(0, "gemmscope.measuring.group", point)
         return median(timing.samples_us), reading.contended
 
     alone_us, contended = measure()

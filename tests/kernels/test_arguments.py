@@ -3,7 +3,7 @@
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gemmscope.gpu.arguments import bands, divisor
+from gemmscope.library.arguments import bands, divisor
 
 LARGEST = 2**31 - 1
 

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gemmscope.analysis import sass
-from gemmscope.model.registry import KERNELS, why_unavailable
-from gemmscope.model.variants import variants
+from gemmscope.core.registry import KERNELS, why_unavailable
+from gemmscope.gpu import sass
+from gemmscope.library.variants import variants
 
 pytestmark = [pytest.mark.toolkit, pytest.mark.slow]
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gemmscope.model.gemm import Gemm
+from gemmscope.core.gemm import Gemm
 from tests.kernels.hard_inputs import hostile, ordinary
 
 pytestmark = pytest.mark.gpu
@@ -16,7 +16,7 @@ def hybrid(request):
     import cupy
 
     from gemmscope.gpu.loader import capability
-    from gemmscope.gpu.own import OwnGemm
+    from gemmscope.work.own_gemm import OwnGemm
 
     if capability() < (8, 0):
         pytest.skip("hybrid needs compute capability 8.0")

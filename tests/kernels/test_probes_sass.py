@@ -7,14 +7,16 @@ from collections import Counter
 import loky
 import pytest
 
-from gemmscope import store
-from gemmscope.analysis import pipe_trials, routes, sass
-from gemmscope.analysis.pipe_trials import CHAINS, Blend
-from gemmscope.model.instructions import INSTRUCTIONS
-from gemmscope.model.pipes import Mixed
-from gemmscope.model.probe import Loop, Probe, Role, Term, defines
-from gemmscope.model.shuffle import MMA_ROUTES, ROUTE_NAMES
-from tests.analysis.permutations import SPECS
+from gemmscope.gpu import sass
+from gemmscope.probes.spec import Loop, Probe, Role, Term, defines
+from gemmscope.questions.pipes import trials as pipe_trials
+from gemmscope.questions.pipes.instructions import INSTRUCTIONS
+from gemmscope.questions.pipes.spec import Mixed
+from gemmscope.questions.pipes.trials import CHAINS, Blend
+from gemmscope.questions.shuffle import routes
+from gemmscope.questions.shuffle.spec import MMA_ROUTES, ROUTE_NAMES
+from gemmscope.runs import store
+from tests.questions.shuffle.permutations import SPECS
 
 pytestmark = [pytest.mark.toolkit, pytest.mark.slow]
 
@@ -105,7 +107,7 @@ def test_every_instruction_alone(check):
 
 
 def test_every_mix_of_the_recorded_runs(check):
-    from gemmscope.runner import probes
+    from gemmscope.doctor import cuda_checks as probes
 
     if not probes.nvrtc().startswith("13"):
         pytest.skip("the recorded runs were compiled by CUDA 13")
@@ -140,8 +142,8 @@ def test_other_gpus_get_the_instructions_that_are_claimed_for_them(check, capabi
 
 
 def test_volta_compiles_although_it_cannot_be_disassembled():
+    from gemmscope.doctor import cuda_checks as probes
     from gemmscope.gpu.compiler import compile_source
-    from gemmscope.runner import probes
 
     if not probes.nvrtc().startswith("12"):
         pytest.skip("only CUDA 12 compiles for Volta")

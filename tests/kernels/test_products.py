@@ -9,9 +9,9 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.plan import options, plan
-from gemmscope.model.registry import KERNELS, why_unavailable
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.registry import KERNELS, why_unavailable
+from gemmscope.library.plan import options, plan
 
 pytestmark = pytest.mark.gpu
 
@@ -60,7 +60,7 @@ def assert_right(gemm, launches=1, **options):
     """Every element of C is right, and nothing else is written. The inputs' padding is NaN."""
     import cupy
 
-    from gemmscope.gpu.own import OwnGemm
+    from gemmscope.work.own_gemm import OwnGemm
 
     rng = np.random.default_rng(gemm.flop)
     stored, exact = [], []
@@ -111,7 +111,7 @@ def compile_all(plans):
 def assert_all_right(plans):
     compile_all(plans)
     for chosen in plans:
-        with mock.patch("gemmscope.gpu.own.plan", return_value=chosen):
+        with mock.patch("gemmscope.work.own_gemm.plan", return_value=chosen):
             assert_right(chosen.gemm, launches=2)
 
 
@@ -212,8 +212,8 @@ def test_code_for_older_gpus(family):
 def test_arrays_past_2_to_the_31_elements(family, size):
     import cupy
 
-    from gemmscope.gpu.own import OwnGemm
     from gemmscope.work.operands import Operands
+    from gemmscope.work.own_gemm import OwnGemm
 
     gemm = Gemm.parse(f"{family}:{size}")
     assert max(rows * columns for rows, columns, _ in gemm.storage) > 2**31
@@ -247,8 +247,8 @@ def test_timestamps_record_every_tile_of_every_launch(family):
 def test_slim_kernels_share_sms(pair):
     from gemmscope.gpu import timer
     from gemmscope.gpu.loader import sm_count
-    from gemmscope.gpu.own import OwnGemm
     from gemmscope.work.operands import Operands
+    from gemmscope.work.own_gemm import OwnGemm
 
     gemms = [Gemm.parse(f"{family}:4096:slim=yes") for family in pair]
     streams = [OwnGemm(gemm, Operands(gemm), stamps=True) for gemm in gemms]

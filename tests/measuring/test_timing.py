@@ -6,11 +6,11 @@ import types
 import numpy as np
 import pytest
 
-from gemmscope.analysis import stats
+from gemmscope.core import stats
+from gemmscope.core.conditions import Method
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.matrices import Matrices
 from gemmscope.measuring import timing
-from gemmscope.model.conditions import Method
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.matrices import Matrices
 from gemmscope.work import ready
 from tests.fakes import made_up, simulated
 from tests.fakes.work import WRONG

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from gemmscope import store
-from gemmscope.analysis.names import short_name
+from gemmscope.gpu.names import short_name
+from gemmscope.runs import store
 
 COUNTER = "sm__pipe_tensor_cycles_active.sum"
 # The pipe also runs HFMA2.MMA, an FP16 multiply-add with which compilers even clear registers. It multiplies no matrix.

@@ -7,10 +7,10 @@ import sys
 
 import cupy
 
+from gemmscope.core.base import Refusal
+from gemmscope.core.gemm import COMPUTE_TYPES, Gemm
 from gemmscope.gpu import timer
-from gemmscope.model.base import Refusal
-from gemmscope.model.gemm import COMPUTE_TYPES, Gemm
-from gemmscope.model.modes import ModesSpec
+from gemmscope.questions.modes.spec import ModesSpec
 from gemmscope.work.ready import prepare
 
 for dtype in COMPUTE_TYPES:

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cupy
 
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.registry import KERNELS, why_unavailable
 from gemmscope.gpu import compiler, loader, timer
-from gemmscope.gpu.own import OwnGemm
+from gemmscope.library.plan import plan
 from gemmscope.measuring import timing
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.plan import plan
-from gemmscope.model.registry import KERNELS, why_unavailable
 from gemmscope.work.operands import Operands
+from gemmscope.work.own_gemm import OwnGemm
 
 SIZES = (63, 256, 1024, 1536, 4096)
 stream = timer.plain_stream(0)

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from gemmscope import catalog, saved_runs, store
-from gemmscope.exports import report
+from gemmscope import catalog
+from gemmscope.runs import report, saved, store
 from tests.example_runs import RELEASED
 
 every_released_run = pytest.mark.parametrize("content", RELEASED.values(), ids=RELEASED)
@@ -43,6 +43,5 @@ def test_timestamps_and_counters_are_still_drawn(name, chart):
 
 def test_a_kept_run_keeps_its_link():
     assert (
-        saved_runs.id_of(store.loads(RELEASED["released-0.1.0/overlap-counters.json"]))
-        == "overlap-20261225-212739-5633d496"
+        saved.id_of(store.loads(RELEASED["released-0.1.0/overlap-counters.json"])) == "overlap-20261225-212739-5633d496"
     )

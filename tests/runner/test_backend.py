@@ -1,13 +1,13 @@
 import pytest
 
-from gemmscope.model.base import Fault
+from gemmscope.core.base import Fault
 
 pytestmark = pytest.mark.toolkit
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS = 2, 700
 
 
-@pytest.mark.parametrize("call", [("conditions", 0), ("measure", 0, "gemmscope.experiments.group", None)])
+@pytest.mark.parametrize("call", [("conditions", 0), ("measure", 0, "gemmscope.measuring.group", None)])
 def test_a_gpu_without_room_for_a_context_is_named_as_full(monkeypatch, call):
     from cupy.cuda.runtime import CUDARuntimeError
 

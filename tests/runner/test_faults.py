@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.gemm_list import GemmListSpec
+from gemmscope.core.gemm import Gemm
+from gemmscope.questions.gemm.spec import GemmListSpec
 from gemmscope.runner import worker
 from gemmscope.runner.gpu_queue import open_queues
 from tests.fakes.work import DIES, FAULTS, HANGS, REFUSED

@@ -10,9 +10,9 @@ import time
 import psutil
 import pytest
 
-from gemmscope import saved_runs, store
-from gemmscope.paths import APP_DIR
+from gemmscope.core.paths import APP_DIR
 from gemmscope.runner.lock import hold_gpu, this_process
+from gemmscope.runs import saved, store
 from tests.fakes.work import SLOW
 
 POINTS = 200
@@ -61,7 +61,7 @@ def test_a_signal_to_every_process_saves_the_points_so_far(box, number):
     run = store.load(box.output)
     assert process.returncode == 128 + number and "Traceback" not in err
     assert 1 <= len(run.results) < POINTS and not run.complete and not run.failures
-    assert f"Saved the unfinished run as {saved_runs.id_of(run)}" in err and saved_runs.has(saved_runs.id_of(run))
+    assert f"Saved the unfinished run as {saved.id_of(run)}" in err and saved.has(saved.id_of(run))
 
 
 def test_a_dropped_ssh_connection_saves_the_points_so_far(box):
@@ -74,7 +74,7 @@ def test_a_dropped_ssh_connection_saves_the_points_so_far(box):
     os.close(ours)
     process.wait(20)
     run = store.load(box.output)
-    assert 1 <= len(run.results) < POINTS and not run.failures and saved_runs.has(saved_runs.id_of(run))
+    assert 1 <= len(run.results) < POINTS and not run.failures and saved.has(saved.id_of(run))
 
 
 def test_under_nohup_a_hang_up_stops_nothing(box):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gemmscope import store
 from gemmscope.runner.ranks import chosen_gpu, output_path
+from gemmscope.runs import store
 
 
 @pytest.fixture(autouse=True)

@@ -10,11 +10,11 @@ import psutil
 import pytest
 from loky.backend.queues import Queue
 
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.gemm_list import GemmListSpec
-from gemmscope.model.overlap import OverlapSpec
-from gemmscope.model.stream import StreamSpec
-from gemmscope.paths import APP_DIR
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.paths import APP_DIR
+from gemmscope.core.stream import StreamSpec
+from gemmscope.questions.gemm.spec import GemmListSpec
+from gemmscope.questions.overlap.spec import OverlapSpec
 from gemmscope.runner import worker
 from gemmscope.runner.gpu_queue import open_queues
 from gemmscope.runner.lock import hold_gpu
@@ -63,7 +63,7 @@ def test_a_stopped_point_ends_after_its_next_sample_and_keeps_its_worker(monkeyp
     monkeypatch.setattr(worker, "BACKEND", "tests.fakes.resting")
     with contextlib.closing(open_queues()[0]) as queue:
         before = queue._worker.call("os:getpid")
-        long = queue.submit(OverlapSpec(lanes=(StreamSpec.parse("cublas:f16:64"),) * 2, rounds=50))
+        long = queue.submit(OverlapSpec(streams=(StreamSpec.parse("cublas:f16:64"),) * 2, rounds=50))
         until(lambda: long.run)
         time.sleep(0.1)
         queue.stop(long, grace_seconds=60)

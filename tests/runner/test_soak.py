@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from gemmscope.model.gemm import COMPUTE_TYPES, Gemm
-from gemmscope.model.gemm_list import GemmListSpec
-from gemmscope.model.overlap import OverlapSpec, StreamSpec
-from gemmscope.model.registry import KERNELS
+from gemmscope.core.gemm import COMPUTE_TYPES, Gemm
+from gemmscope.core.registry import KERNELS
+from gemmscope.questions.gemm.spec import GemmListSpec
+from gemmscope.questions.overlap.spec import OverlapSpec, StreamSpec
 from gemmscope.runner import worker
 from gemmscope.runner.gpu_queue import open_queues
 
@@ -24,7 +24,7 @@ def random_gemm(dice, kind=Gemm):
 
 def random_spec(dice):
     if dice.random() < 0.1:
-        return OverlapSpec(lanes=tuple(random_gemm(dice, StreamSpec) for _ in range(dice.randint(2, 3))), rounds=3)
+        return OverlapSpec(streams=tuple(random_gemm(dice, StreamSpec) for _ in range(dice.randint(2, 3))), rounds=3)
     return GemmListSpec(gemms=(random_gemm(dice),))
 
 

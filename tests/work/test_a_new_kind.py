@@ -3,9 +3,9 @@
 import sys
 import types
 
-from gemmscope.experiments import concurrency
-from gemmscope.model import registry
-from gemmscope.model.stream import StreamSpec
+from gemmscope.core import registry
+from gemmscope.core.stream import StreamSpec
+from gemmscope.questions.overlap import concurrency
 from gemmscope.work import ready
 from gemmscope.work.protocol import Work
 from tests.fakes import made_up, simulated

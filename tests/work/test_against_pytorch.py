@@ -6,14 +6,14 @@ import time
 
 import pytest
 
-from gemmscope import paths
-from gemmscope.analysis import overlap, stats
-from gemmscope.experiments import concurrency
-from gemmscope.gpu.protocol import current
+from gemmscope.core import paths, stats
+from gemmscope.core.conditions import Method
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.stream import StreamSpec
+from gemmscope.gpu.current import current
 from gemmscope.measuring import timing
-from gemmscope.model.conditions import Method
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.stream import StreamSpec
+from gemmscope.questions.overlap import concurrency
+from gemmscope.questions.overlap import verdict as overlap
 
 pytestmark = [pytest.mark.gpu(at_least=(9, 0)), pytest.mark.alone]
 
@@ -115,7 +115,7 @@ def test_the_eager_and_the_queued_speed_up_are_pytorch_s(torch, size):
         for dtype in (torch.float64, torch.float32)
     ]
     work = [(a, b.T, c) for a, b, c in work]
-    repeats = [stream.lane.repeat for stream in result.lanes]
+    repeats = [stream.spec.repeat for stream in result.streams]
     order = [slot for _, slot in sorted((i / count, slot) for slot, count in enumerate(repeats) for i in range(count))]
     first, second = torch.cuda.Stream(), torch.cuda.Stream()
 
@@ -149,7 +149,8 @@ def test_the_eager_and_the_queued_speed_up_are_pytorch_s(torch, size):
     print(f"queued ahead {overlap.speedup(result)}, PyTorch's graph {graphed:.2f}×")
     assert agree(f"eager {size}", ours, eager, 0.1)
     # A graph also closes the gaps between short kernels, so it may gain more than launches that are queued ahead.
-    assert 0.9 < graphed / overlap.speedup(result).value < (1.1 if m > 1024 else 1.5)
+    # On the small pair an H200 gave 1.85× against 1.50×, a ratio of 1.23.
+    assert 0.9 < graphed / overlap.speedup(result).value < (1.1 if m > 1024 else 1.35)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +181,7 @@ def test_a_user_s_kernel_takes_as_long_as_under_an_independent_timer(torch, monk
     assert all(
         [
             agree(notation, in_sweep, theirs, 0.05),
-            agree(notation, stats.median(pair.lanes[0].alone_us) / 8, theirs, 0.05),
+            agree(notation, stats.median(pair.streams[0].alone_us) / 8, theirs, 0.05),
         ]
     )
 

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
-from gemmscope.experiments import concurrency, group
-from gemmscope.gpu.protocol import current
-from gemmscope.model.base import MeasurementError, Refusal
-from gemmscope.model.gemm import Gemm
-from gemmscope.model.matrices import Matrices
-from gemmscope.model.modes import ModesSpec
-from gemmscope.model.stream import StreamSpec
+from gemmscope.core.base import MeasurementError, Refusal
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.matrices import Matrices
+from gemmscope.core.stream import StreamSpec
+from gemmscope.gpu.current import current
+from gemmscope.measuring import group
+from gemmscope.questions.modes.spec import ModesSpec
+from gemmscope.questions.overlap import concurrency
 from gemmscope.work import ready
 from tests.conftest import require_gpu
 
@@ -77,8 +78,8 @@ def test_a_huge_leading_dimension_is_refused_and_the_largest_allowed_is_right(ke
 def test_copies_get_bars_of_their_own(work, name):
     streams = [StreamSpec.parse("cublas:f16:1024:beta=1:repeat=2"), StreamSpec.parse(work)]
     result = concurrency.measure(streams, scale=1, match=False, rounds=3)
-    assert [kernel.name for kernel in result.lanes[1].kernels] == [name]
-    assert sum(bar.lane == 1 for bar in result.concurrent) == streams[1].repeat
+    assert [kernel.name for kernel in result.streams[1].kernels] == [name]
+    assert sum(bar.stream == 1 for bar in result.concurrent) == streams[1].repeat
 
 
 def test_the_error_on_own_matrices_is_numpy_s():

@@ -7,9 +7,10 @@ import sys
 import pytest
 
 import gemmscope
-from gemmscope import store, user_file
-from gemmscope.model.base import MeasurementError, Refusal
+from gemmscope.core import user_file
+from gemmscope.core.base import MeasurementError, Refusal
 from gemmscope.runner.worker import Worker, WorkerFault
+from gemmscope.runs import store
 from gemmscope.work import user_code
 from tests.fakes import simulated
 
@@ -80,7 +81,7 @@ def test_a_workload_stands_on_a_stream_and_its_run_opens_again(write, fake_gpu, 
         ["TFLOP/s"] * 2,
         ["GB/s"] * 2,
     ]
-    assert store.load(tmp_path / "run.json").results[0].lanes[0].error is None
+    assert store.load(tmp_path / "run.json").results[0].streams[0].error is None
 
 
 @pytest.mark.parametrize(
@@ -118,7 +119,7 @@ def test_an_error_names_its_line(write, text, message):
 def test_a_hang_names_its_line(write, monkeypatch):
     causes = []
     monkeypatch.setattr(user_code, "PATIENCE_SECONDS", 0.1)
-    monkeypatch.setattr("gemmscope.interruption.give_up", causes.append)
+    monkeypatch.setattr("gemmscope.core.interruption.give_up", causes.append)
     write("import time\n\ntime.sleep(0.6)\n")
     user_code.functions()
     assert causes == ["mine.py:3: it had not finished after 0.1 s, so it hangs or is still compiling"]
@@ -126,7 +127,7 @@ def test_a_hang_names_its_line(write, monkeypatch):
 
 def test_a_worker_that_gives_up_says_why():
     with pytest.raises(WorkerFault, match=r"^mine\.py:3: it hangs; a new worker takes over"):
-        Worker().call("gemmscope.interruption:give_up", "mine.py:3: it hangs")
+        Worker().call("gemmscope.core.interruption:give_up", "mine.py:3: it hangs")
 
 
 def test_what_the_file_sets_for_its_thread_holds_at_the_launch(write):

@@ -1,1 +1,0 @@
-"""Pure functions of results: statistics, overlap arithmetic and verdicts."""

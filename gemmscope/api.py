@@ -1,0 +1,202 @@
+"""gemmscope for scripts and notebooks. Each function is the command of its name; docs/python.md describes them."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from gemmscope.core import user_file
+from gemmscope.core.base import MeasurementError, Refusal, explain
+from gemmscope.core.conditions import Method
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.run import Spec
+from gemmscope.doctor.checks import open_gpus
+from gemmscope.program.read import asking
+from gemmscope.program.read.tally import Tally
+from gemmscope.program.shapes.spec import FileSource, PresetSource
+from gemmscope.questions.compare.comparison import compare as compare
+from gemmscope.questions.gemm.spec import GemmListSpec
+from gemmscope.questions.modes.spec import ModesSpec
+from gemmscope.questions.overlap.spec import OverlapSpec
+from gemmscope.questions.sweep.spec import DEFAULT_SIZES, SweepSpec
+from gemmscope.runner.gpu_queue import GpuQueue
+from gemmscope.runner.ranks import chosen_gpu
+from gemmscope.runs import saved
+from gemmscope.runs.result import Result
+
+_Path = str | os.PathLike[str]
+_Notation = str | Iterable[str]
+_opening = threading.Lock()
+
+
+@contextlib.contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise Refusal(explain(error)) from None
+
+
+@_plain_errors()
+def gemm(
+    *gemms: _Notation,
+    sustained: bool = False,
+    cold: bool = False,
+    zeros: bool = False,
+    load: _Path | None = None,
+    gpu: int | None = None,
+) -> Result:
+    """Check and time GEMMs, as in `gemm("cublas:f16:4096", "wgmma:f16:4096")`."""
+    _use(load)
+    return _measure(GemmListSpec.parse(_strings(gemms), Method.from_flags(sustained, cold, zeros)), gpu)
+
+
+@_plain_errors()
+def sweep(
+    *series: _Notation,
+    sizes: str | int | Iterable[int] = DEFAULT_SIZES,
+    axis: str = "square",
+    sustained: bool = False,
+    cold: bool = False,
+    zeros: bool = False,
+    load: _Path | None = None,
+    gpu: int | None = None,
+) -> Result:
+    """Time kernels against problem size, as in `sweep("cublas:f16", "cublas:f32", sizes="256..8192")`."""
+    _use(load)
+    listed = ",".join(map(str, sizes)) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else str(sizes)
+    return _measure(SweepSpec.parse(_strings(series), listed, axis, Method.from_flags(sustained, cold, zeros)), gpu)
+
+
+@_plain_errors()
+def overlap(
+    *workloads: _Notation,
+    match: bool = False,
+    curve: bool = False,
+    stamps: bool = False,
+    counters: bool = False,
+    rounds: int = 7,
+    load: _Path | None = None,
+    gpu: int | None = None,
+) -> Result:
+    """Run workloads on a stream each, and back to back, as in `overlap("cublas:bf16:8192", "h2d:64MiB")`."""
+    _use(load)
+    settings = {"match": match, "curve": curve, "stamps": stamps, "counters": counters, "rounds": rounds}
+    return _measure(OverlapSpec.parse(_strings(workloads), **settings), gpu)
+
+
+@_plain_errors()
+def modes(
+    gemm: str | None = None,
+    *,
+    a: _Path | np.ndarray | None = None,
+    b: _Path | np.ndarray | None = None,
+    sustained: bool = False,
+    cold: bool = False,
+    zeros: bool = False,
+    gpu: int | None = None,
+) -> Result:
+    """Run one GEMM under every cuBLAS math mode and compute type, as in `modes("cublas:f32:4096")`.
+
+    With `a` and `b`, NumPy arrays or .npy files, it runs on your own matrices.
+    """
+    matrices = (
+        Path(it) if isinstance(it, str | os.PathLike) else it if it is None else np.asarray(it) for it in (a, b)
+    )
+    return _measure(ModesSpec.parse(gemm, Method.from_flags(sustained, cold, zeros), *matrices), gpu)
+
+
+@_plain_errors()
+def shapes(
+    *sources: _Notation | _Path | pd.DataFrame,
+    preset: str | None = None,
+    tokens: int | None = None,
+    backward: bool = False,
+    dtype: str | None = None,
+    column_major: bool = False,
+    kernel: str = "cublas",
+    load: _Path | None = None,
+    sustained: bool = False,
+    cold: bool = False,
+    zeros: bool = False,
+    gpu: int | None = None,
+) -> Result:
+    """Rank GEMMs by count × time, and find what to pad.
+
+    They come from a file, a DataFrame with M, N and K columns, strings in the notation, or a preset such as "gpt2".
+    """
+    _use(load)
+    read = functools.partial(
+        asking.shapes, preset=preset, tokens=tokens, backward=backward, dtype=dtype, column_major=column_major
+    )
+    source: FileSource | PresetSource
+    match sources:
+        case []:
+            source, understood = read(None)
+        case [pd.DataFrame() as frame]:
+            source, understood = read("-", content=frame.to_csv(index=False).encode())
+        case [os.PathLike() | str() as file] if ":" not in os.fspath(file) or Path(file).exists():
+            source, understood = read(os.fspath(file))
+        case _:
+            if preset or tokens is not None or backward or dtype or column_major:
+                raise Refusal("GEMMs in the notation take no preset, tokens, backward, dtype or column_major")
+            tally = Tally()
+            for notation in _strings(sources):
+                tally.add(Gemm.parse(notation))
+            source, understood = FileSource(file="-"), tally.understood("a list")
+    result = _measure(understood.on(kernel.lower()).spec(source, Method.from_flags(sustained, cold, zeros)), gpu)
+    result.warnings += [f"Skipped {row}" for row in understood.skipped]
+    return result
+
+
+def load(run: _Path) -> Result:
+    """Open a run file, or a saved or recorded run by its id. It needs no GPU."""
+    return Result(saved.find(run))
+
+
+def _use(file: _Path | None) -> None:
+    if file:
+        user_file.use(Path(file))
+
+
+def _strings(arguments: Iterable[object]) -> list[str]:
+    """Each argument is a string or a list of them."""
+    strings = []
+    for group in arguments:
+        for item in group if isinstance(group, Iterable) and not isinstance(group, str) else [group]:
+            if not isinstance(item, str):
+                raise Refusal(f"{item!r:.60} is not a string in the notation, such as 'cublas:f16:4096'")
+            strings.append(item)
+    return strings
+
+
+@functools.cache
+def _queues() -> list[GpuQueue]:
+    """They stay open, so that only the first call waits for a worker. An idle worker ends by itself."""
+    return open_gpus()
+
+
+def _measure(spec: Spec, gpu: int | None) -> Result:
+    with _opening:
+        queues = _queues()
+    queue = queues[chosen_gpu(gpu, len(queues))]
+    job = queue.submit(spec)
+    try:
+        job.wait()
+    except KeyboardInterrupt:
+        queue.stop(job)
+        job.wait()
+        if job.run:
+            saved.keep_and_tell(job.run)
+        raise
+    run = job.outcome()
+    if not run.results:
+        kind = Refusal if all(failure.refused for failure in run.failures) else MeasurementError
+        raise kind("; ".join(map(str, run.failures[:3])))
+    return Result(run)

@@ -1,0 +1,47 @@
+"""The command that exports a run, which needs no GPU."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gemmscope import catalog
+from gemmscope.core.base import Refusal
+from gemmscope.present import spreadsheet
+from gemmscope.present.exported import consistent
+from gemmscope.runs import perfetto, saved, store
+from gemmscope.runs import report as reports
+from gemmscope.terminal.execute import RUN_HELP, spare_inputs, warn_if_named_csv
+
+
+def report(
+    run: Annotated[str, typer.Argument(help=RUN_HELP)],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", dir_okay=False, help="Write here, not to standard output.")
+    ] = None,
+    csv: Annotated[bool, typer.Option("--csv", help="The table as CSV, in place of the report.")] = False,
+    trace: Annotated[bool, typer.Option("--perfetto", help="The timeline for Perfetto, likewise.")] = False,
+) -> None:
+    """Write a run as one HTML file that works offline."""
+    if csv and trace:
+        raise Refusal("choose one of --csv and --perfetto")
+    spare_inputs(output, run)
+    opened, problems = saved.find(run), list[str]()
+    if trace:
+        text = perfetto.to_trace(opened)
+    elif csv:
+        if not opened.results:
+            raise Refusal("this run has no results")
+        with consistent("make the table"):
+            text = spreadsheet.to_csv(catalog.figures_for(opened).table(opened))
+    else:
+        text, problems = reports.of_run(opened)
+    if output:
+        store.write(output, text.encode())
+        if not csv:
+            warn_if_named_csv(output, "JSON" if trace else "HTML")
+    else:
+        sys.stdout.buffer.write(text.encode())
+    if problems:
+        raise Refusal(f"the report lacks parts: {'; '.join(problems)}")

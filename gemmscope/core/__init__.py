@@ -1,0 +1,1 @@
+"""What every part shares: the notation, the registry of kinds of work, runs, conditions and statistics."""

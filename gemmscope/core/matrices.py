@@ -1,0 +1,126 @@
+"""The user's own A and B. A run keeps their names, shapes and a digest, and never their values."""
+
+import hashlib
+import io
+import math
+from pathlib import Path
+from typing import Annotated, BinaryIO, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt, PrivateAttr
+
+from gemmscope.core.base import Frozen, Refusal
+
+MOST_ELEMENTS = 2**26
+"""In each of A, B and their product."""
+# Beyond these, the squares that the error's norm is made of leave the range of a double.
+_SMALLEST, _LARGEST = 1e-60, 1e60
+_MOST_OF = {"f64": _LARGEST, "f32": float(np.finfo(np.float32).max), "bf16": 3.38e38, "f16": 65504.0}
+
+Source = Path | bytes | np.ndarray
+Name = Annotated[str, Field(max_length=300)]
+
+
+class _Values:
+    """Equal to any other, so that a spec equals the one that its run file gives back. The digest tells them apart."""
+
+    def __init__(self, *arrays: np.ndarray) -> None:
+        self.arrays = arrays
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Values)
+
+
+class Matrices(Frozen):
+    a: Name
+    b: Name
+    m: PositiveInt
+    n: PositiveInt
+    k: PositiveInt
+    dtype: Literal["f64", "f32", "f16"]
+    """The wider of the two that they were saved in."""
+    digest: Annotated[str, Field(max_length=64)]
+    _values: _Values = PrivateAttr(default_factory=_Values)
+
+    @classmethod
+    def read(cls, a: Source, b: Source, names: tuple[str, str] | None = None) -> Self:
+        """From .npy files, their contents, or arrays. Raises Refusal."""
+        sources = {"A": a, "B": b}
+        a_name, b_name = names or [str(it) if isinstance(it, Path) else letter for letter, it in sources.items()]
+        left, right = _matrix(a, a_name), _matrix(b, b_name)
+        (m, k), (rows, n) = left.shape, right.shape
+        if k != rows:
+            hint = f". {b_name} would fit if it were transposed" if n == k else ""
+            raise Refusal(
+                f"{a_name} is {m}×{k} and {b_name} is {rows}×{n}: A needs as many columns as B has rows{hint}"
+            )
+        if m * n > MOST_ELEMENTS:
+            raise Refusal(f"their product would be {m}×{n}, and the limit is {MOST_ELEMENTS:,} elements")
+        digest = hashlib.sha256(left.data)
+        digest.update(right.data)
+        dtype = f"f{8 * max(left.itemsize, right.itemsize)}"
+        fields = {"a": a_name, "b": b_name, "m": m, "n": n, "k": k, "dtype": dtype, "digest": digest.hexdigest()[:16]}
+        matrices = cls.model_validate(fields)
+        matrices._values.arrays = left, right
+        return matrices
+
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        if not self._values.arrays:
+            raise Refusal(f"a run does not store its matrices: give {self.a} and {self.b} again")
+        return self._values.arrays
+
+    def require_range(self, dtype: str) -> None:
+        if dtype not in _MOST_OF:
+            raise Refusal(f"your own matrices can be measured as {', '.join(_MOST_OF)}, and not as {dtype}")
+        for name, array in zip((self.a, self.b), self.arrays(), strict=True):
+            if (largest := _largest(array)) > _MOST_OF[dtype]:
+                raise Refusal(f"{name} holds a value of size {largest:.3g}, which overflows {dtype}")
+
+
+def _matrix(source: Source, name: str) -> np.ndarray:
+    if isinstance(source, np.ndarray):
+        _require_form(name, source.shape, source.dtype)
+        array = source
+    else:
+        try:
+            with source.expanduser().open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+                array = _load(file, name)
+        except OSError as error:
+            raise Refusal(f"{name} cannot be read: {error.strerror}") from None
+    array = np.ascontiguousarray(array, array.dtype.newbyteorder("=") if array.dtype.kind == "f" else np.float64)
+    if not (finite := np.isfinite(array)).all():
+        row, column = np.unravel_index(finite.argmin(), array.shape)
+        count = array.size - np.count_nonzero(finite)
+        raise Refusal(f"{name} holds NaN or Inf in {count:,} of its elements, the first at row {row}, column {column}")
+    if (largest := _largest(array)) and not _SMALLEST <= largest <= _LARGEST:
+        raise Refusal(f"{name}'s largest value is {largest:.3g}: scale it to between {_SMALLEST:g} and {_LARGEST:g}")
+    return array
+
+
+def _largest(array: np.ndarray) -> float:
+    return max(float(array.max()), -float(array.min()))
+
+
+def _load(file: BinaryIO, name: str) -> np.ndarray:
+    """The header is checked first, since it alone decides how much NumPy allocates."""
+    npy = np.lib.format
+    try:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+    except Exception:
+        raise Refusal(f"{name} is not a .npy file: write it with numpy.save, not savez or torch.save") from None
+    _require_form(name, shape, dtype)
+    file.seek(0)
+    try:
+        return npy.read_array(file, allow_pickle=False)
+    except ValueError:
+        raise Refusal(f"{name} is cut short: it holds fewer values than its header says") from None
+
+
+def _require_form(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    if dtype.kind not in "fiu" or dtype.itemsize > 8:
+        raise Refusal(f"{name} holds {dtype.name} values: save it as float64, float32 or float16")
+    if len(shape) != 2 or min(shape) < 1:
+        raise Refusal(f"{name} has the shape {shape}, and a matrix has two dimensions, each above 0")
+    if math.prod(shape) > MOST_ELEMENTS:
+        raise Refusal(f"{name} is {shape[0]}×{shape[1]}, and the limit is {MOST_ELEMENTS:,} elements, as in 8192×8192")

@@ -1,0 +1,113 @@
+"""Numbers and names as they stand in verdicts, charts and tables."""
+
+import re
+from collections.abc import Iterable
+
+from gemmscope.core.conditions import Card
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.operation import Operation
+from gemmscope.core.stream import StreamSpec, WorkSpec
+
+
+def figures(value: float) -> str:
+    """Three significant digits, and never an exponent for a large value."""
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
+
+
+def percent(share: float) -> str:
+    """Neither a little nor nearly all is rounded to none or all."""
+    return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
+
+
+def duration(microseconds: float) -> str:
+    if microseconds >= 999_500:
+        return f"{figures(microseconds / 1e6)} s"
+    return f"{figures(microseconds / 1000)} ms" if microseconds >= 999.5 else f"{figures(microseconds)} µs"
+
+
+def rate_unit(gemms: Iterable[WorkSpec]) -> str:
+    """Integer products are operations, not floating-point ones. A user's workload has only its calls to count."""
+
+    def unit(work: WorkSpec) -> str:
+        if isinstance(work, Operation):
+            return "GB/s" if work.moved_bytes else "calls/s"
+        return "TOP/s" if work.dtype == "i8" else "TFLOP/s"
+
+    return " or ".join(sorted(set(map(unit, gemms)))) or "TFLOP/s"
+
+
+def kernel_name(kernel: str) -> str:
+    return "cuBLAS" if kernel == "cublas" else kernel
+
+
+def series_name(gemm: WorkSpec | StreamSpec) -> str:
+    """Work without its size, such as `cuBLAS f32 mode=tf32`."""
+    work = gemm.work if isinstance(gemm, StreamSpec) else gemm
+    dtype = [work.dtype] if isinstance(work, Gemm) else []
+    return " ".join([kernel_name(work.kernel), *dtype, *gemm.options])
+
+
+def shape_of(gemm: WorkSpec) -> str:
+    if isinstance(gemm, Operation):
+        return gemm.size_label or "your workload"
+    batch = f", batch {gemm.batch}" if gemm.batch > 1 else ""
+    return f"M×N×K {gemm.m}×{gemm.n}×{gemm.k}, row-major {layout_of(gemm)}{batch}"
+
+
+def layout_of(gemm: Gemm) -> str:
+    return f"{gemm.layout} (cuBLAS's {gemm.layout[::-1]})"
+
+
+def listed(items: Iterable[str]) -> str:
+    """`a`, `a and b`, `a, b and c`."""
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which a file's text could command a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def precision_name(gemm: Gemm) -> str:
+    """As NVIDIA writes it, such as FP16."""
+    dtype = "tf32" if (gemm.dtype, gemm.mode) == ("f32", "tf32") else gemm.dtype
+    return re.sub(r"^I(?=\d)", "INT", re.sub(r"^F(?=\d)", "FP", dtype.upper()))
+
+
+def gpu_name(card: Card) -> str:
+    """Without its maker, memory and form, such as H100."""
+    model = re.sub(r"NVIDIA |GeForce |Tesla |[ -](\d+GB|SXM|PCIE).*", "", card.name, flags=re.IGNORECASE)
+    return shortened(model, 30)
+
+
+def run_title(card: Card, *parts: str) -> str:
+    return ", ".join([*(shortened(part, 70) for part in parts if part), gpu_name(card)])
+
+
+def some_of(names: Iterable[str], most: int = 3) -> str:
+    """The distinct names, or the first few and a count of the rest."""
+    distinct = list(dict.fromkeys(names))
+    return listed(distinct if len(distinct) <= most else [*distinct[: most - 1], f"{len(distinct) - most + 1} more"])
+
+
+def dtype_label(gemm: Gemm) -> str:
+    return "tf32" if (gemm.dtype, gemm.mode) == ("f32", "tf32") else gemm.dtype
+
+
+def call_label(gemm: Gemm) -> str:
+    """Such as `bf16 8192×768×768 NT epilogue=bias`. Every call has a workspace, so that is left out."""
+    options = [option for option in gemm.options if not option.startswith(("layout=", "workspace=", "mode=tf32"))]
+    return " ".join([dtype_label(gemm), gemm.size_label, gemm.layout, *options])

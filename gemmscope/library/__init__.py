@@ -1,0 +1,1 @@
+"""gemmscope's own GEMMs: the kernel families, the planner, their launch, and `matmul`."""

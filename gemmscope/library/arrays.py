@@ -1,0 +1,79 @@
+"""What `matmul` needs from CuPy and from PyTorch. These run at every call, so each does the least that it can."""
+
+import sys
+from typing import Any
+
+import cupy
+
+from gemmscope.core.base import Refusal
+from gemmscope.library.strided import Shape
+
+Description = tuple[Shape, Shape, Any, int]
+"""Shape, strides, dtype, and the number of the GPU."""
+
+
+class CuPy:
+    strides_in_bytes = True
+
+    @staticmethod
+    def describe(array: Any) -> tuple[Description, int]:
+        """With the array's address."""
+        memory = array.data
+        return (array.shape, array.strides, array.dtype, memory.device_id), memory.ptr
+
+    @staticmethod
+    def empty(shape: Shape, strides: Shape, dtype: Any) -> tuple[Any, int]:
+        """The strides are those of a contiguous array, in elements."""
+        array = cupy.ndarray(shape, dtype)
+        return array, array.data.ptr
+
+    @staticmethod
+    def scratch(device: int, size: int, capturing: bool) -> tuple[Any, int]:
+        """Memory that may be dropped as soon as its launches are enqueued."""
+        # CuPy's pool would hand it out again while a graph still uses it. This way the graph owns it.
+        memory = cupy.cuda.malloc_async(size) if capturing else cupy.cuda.alloc(size)
+        return memory, memory.ptr
+
+    @staticmethod
+    def stream(device: int) -> int:
+        return cupy.cuda.get_current_stream(device).ptr
+
+
+class PyTorch:
+    strides_in_bytes = False
+
+    def __init__(self) -> None:
+        self._torch = sys.modules["torch"]
+
+    def describe(self, array: Any) -> tuple[Description, int]:
+        if array.requires_grad and self._torch.is_grad_enabled():
+            raise Refusal("matmul has no autograd: call it under torch.no_grad(), or detach the tensors")
+        if not array.is_cuda or array.layout is not self._torch.strided:
+            raise Refusal(f"matmul takes dense tensors on an NVIDIA GPU, not a {array.layout} one on {array.device}")
+        return (array.shape, array.stride(), array.dtype, array.get_device()), array.data_ptr()
+
+    def empty(self, shape: Shape, strides: Shape, dtype: Any) -> tuple[Any, int]:
+        # As Inductor does: torch.empty() takes twice as long.
+        array = self._torch._C._dynamo.guards._empty_strided_cuda(shape, strides, dtype)
+        return array, array.data_ptr()
+
+    def scratch(self, device: int, size: int, capturing: bool) -> tuple[Any, int]:
+        array = self._torch.empty(size, dtype=self._torch.uint8, device=device)
+        return array, array.data_ptr()
+
+    def stream(self, device: int) -> int:
+        # As Triton does: torch.cuda.current_stream() alone takes several microseconds.
+        return self._torch._C._cuda_getCurrentRawStream(device)
+
+
+Library = CuPy | PyTorch
+
+
+def library_of(*kinds: type) -> Library:
+    """For the types of the arrays."""
+    if all(issubclass(kind, cupy.ndarray) for kind in kinds):
+        return CuPy()
+    if "torch" in sys.modules and all(issubclass(kind, sys.modules["torch"].Tensor) for kind in kinds):
+        return PyTorch()
+    given = " and ".join(dict.fromkeys(f"{kind.__module__}.{kind.__name__}" for kind in kinds))
+    raise Refusal(f"matmul takes either CuPy arrays or PyTorch tensors, and was given {given}")

@@ -1,0 +1,226 @@
+"""The launches of one plan, on plain addresses: repacking or splitting, the product, and what finishes it."""
+
+import ctypes
+import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import cupy
+import numpy as np
+
+from gemmscope.core.gemm import MAX_DIMENSION
+from gemmscope.core.registry import INPUT_BYTES, Capability
+from gemmscope.gpu import loader
+from gemmscope.library import tensor_maps
+from gemmscope.library.arguments import PROBLEM, REPACKING, SPLITTING, SUMMING, Matrix, bands, divisor
+from gemmscope.library.launch import Launch
+from gemmscope.library.schedule import Plan
+from gemmscope.library.variants import Variant
+
+_HELPER_THREADS = 256
+_REPACK_ROWS_PER_THREAD = 4
+_ROWS_PER_WARP = 16
+_SPLIT_THREADS = 512
+_SPLIT_VALUES_PER_THREAD = 32
+_SPLIT_LINES_ACROSS = 16
+
+
+class Addresses(NamedTuple):
+    a: int
+    b: int
+    c: int
+    scratch: int = 0
+    """`plan.scratch_bytes` that start on 256."""
+    counters: int = 0
+    """`plan.counter_bytes` of zeros, which no other stream uses."""
+    stamps: int = 0
+
+
+_A, _B, _C, _SCRATCH, _COUNTERS, _STAMPS = range(len(Addresses._fields))
+
+
+class _Place(NamedTuple):
+    buffer: int
+    """An index into `Addresses`."""
+    offset: int = 0
+
+
+class _Operand(NamedTuple):
+    place: _Place
+    rows: int
+    columns: int
+    stride: int
+
+
+class Product:
+    """With `ptx_for`, the kernels are built as PTX for that older GPU, and the driver translates them."""
+
+    def __init__(self, plan: Plan, addresses: Addresses, ptx_for: Capability | None = None) -> None:
+        self._plan, self._ptx_for = plan, ptx_for
+        self._addresses: tuple[int, ...] = addresses
+        # For each buffer, the setters of the arguments that point into it, each with its offset.
+        self._users: list[list[tuple[Callable[[int], object], int]]] = [[] for _ in addresses]
+        gemm, parts = plan.gemm, plan.scratch_parts
+        offsets = itertools.accumulate(parts.values(), initial=0)
+        self._scratch = {name: _Place(_SCRATCH, offset) for name, offset in zip(parts, offsets, strict=False)}
+        # A kernel that starts early waits on its SMs, which would take them from another stream.
+        shares_the_gpu = gemm.sms or gemm.blocks or gemm.slim or addresses.stamps
+        self._dependent = (ptx_for or loader.capability()) >= (9, 0) and not shares_the_gpu
+        self._launches: list[Launch] = []
+
+        a, b, c = (_Operand(_Place(buffer), *shape) for buffer, shape in zip((_A, _B, _C), gemm.storage, strict=True))
+        if plan.variant.transposed:
+            a, b = b, a
+        inputs = self._add_splitting(a, b) if plan.fallback else self._add_repacking(a, b)
+        output = c._replace(place=self._scratch["partial"], stride=gemm.n) if plan.variant.split_k else c
+        self.kernel = self._add_product(plan, (*inputs, output), timestamps=bool(addresses.stamps))
+        if plan.variant.split_k:
+            self._add_summing(c)
+        if plan.fallback:
+            self._add_product(plan.fallback, (a, b, c))
+
+    def move(self, addresses: tuple[int, ...]) -> None:
+        """Later launches use these buffers, in the order of `Addresses`. Each must be aligned as the old one was."""
+        for buffer, new in enumerate(addresses):
+            if new != self._addresses[buffer]:
+                for point_at, offset in self._users[buffer]:
+                    point_at(new + offset)
+        self._addresses = addresses
+
+    def enqueue(self, stream: int) -> None:
+        for launch in self._launches:
+            launch.enqueue(stream)
+
+    def _link(self, field: np.ndarray, place: _Place) -> None:
+        """Keep a field of an argument pointing at that place."""
+        pointer = ctypes.c_uint64.from_address(field.ctypes.data)
+        pointer.value = self._addresses[place.buffer] + place.offset
+        self._users[place.buffer].append((partial(setattr, pointer, "value"), place.offset))
+
+    def _tensor_map(self, operand: _Operand, box_rows: int, box_columns: int) -> np.ndarray:
+        place, *shape = operand
+        matrix = Matrix(self._addresses[place.buffer] + place.offset, *shape)
+        argument = tensor_maps.tensor_map(matrix, self._plan.gemm.batch, box_rows, box_columns)
+        self._users[place.buffer].append((tensor_maps.mover(argument), place.offset))
+        return argument
+
+    def _add_helper(
+        self, entry: str, grid: tuple[int, ...], block: tuple[int, ...], *arguments: np.ndarray, **defines: str
+    ) -> None:
+        kernel = loader.load_kernel(f"{entry}.cu", entry, defines, ptx_for=self._ptx_for)
+        self._launches.append(Launch(kernel, grid, block, arguments, dependent=self._dependent))
+
+    def _add_repacking(self, *inputs: _Operand) -> list[_Operand]:
+        """Returns the operands that the product reads."""
+        gemm = self._plan.gemm
+        aligned, jobs = [], []
+        for name, operand, stride in zip("ab", inputs, self._plan.repacked_strides, strict=True):
+            aligned.append(operand._replace(place=self._scratch[name], stride=stride) if stride else operand)
+            if stride:
+                lengths = (elements * INPUT_BYTES[gemm.dtype] for elements in (operand.columns, operand.stride, stride))
+                jobs.append(np.array([(0, 0, gemm.batch * operand.rows, *lengths)], REPACKING))
+                self._link(jobs[-1]["source"], operand.place)
+                self._link(jobs[-1]["target"], self._scratch[name])
+        if jobs:
+            shapes = [(int(job["rows"][0]), -(-int(job["row_length"][0]) // 16)) for job in jobs]
+            across = min(_HELPER_THREADS, *(_power_of_two(vectors) for _, vectors in shapes))
+            down = _HELPER_THREADS // across
+            blocks = max(
+                -(-vectors // across) * -(-rows // (down * _REPACK_ROWS_PER_THREAD)) for rows, vectors in shapes
+            )
+            self._add_helper("repack", (blocks, len(jobs)), (across, down), jobs[0], jobs[-1])
+        return aligned
+
+    def _add_splitting(self, a: _Operand, b: _Operand) -> list[_Operand]:
+        """Returns hybrid's parts of A and B."""
+        plan, gemm = self._plan, self._plan.gemm
+        parts, jobs = [], []
+        sides = ("a", "rows", a, gemm.m, gemm.layout[0] == "N"), ("b", "columns", b, gemm.n, gemm.layout[1] == "T")
+        for name, lines, operand, count, k_major in sides:
+            steps = (operand.stride, 1) if k_major else (1, operand.stride)
+            # Along a line, at least a warp. Across lines, enough of them to fill the sectors that are read.
+            line_threads = max(32 if gemm.k < 512 else 64, _power_of_two(gemm.k // _SPLIT_VALUES_PER_THREAD))
+            block_lines = max(1, _SPLIT_THREADS // line_threads) if steps[1] == 1 else _SPLIT_LINES_ACROSS
+            blocks = -(-count // block_lines)
+            sizes = count, gemm.k, block_lines, blocks, blocks * gemm.batch
+            jobs.append(np.array([(0, 0, 0, *steps, operand.rows * operand.stride, *sizes)], SPLITTING))
+            self._link(jobs[-1]["source"], operand.place)
+            self._link(jobs[-1]["parts"], self._scratch[name])
+            self._link(jobs[-1]["lines"], self._scratch[lines])
+            parts.append(_Operand(self._scratch[name], count, plan.depth, plan.depth))
+        self._add_helper("split_f32", (sum(int(job["blocks"][0]) for job in jobs),), (_SPLIT_THREADS,), *jobs)
+        return parts
+
+    def _add_summing(self, c: _Operand) -> None:
+        gemm = self._plan.gemm
+        job = np.array([(0, 0, c.stride, gemm.m, gemm.n, gemm.batch, self._plan.splits)], SUMMING)
+        self._link(job["partial"], self._scratch["partial"])
+        self._link(job["c"], c.place)
+        blocks = -(-gemm.batch * gemm.m * gemm.n // _HELPER_THREADS)
+        self._add_helper("sum_splits", (blocks,), (_HELPER_THREADS,), job, ELEMENT=gemm.dtype)
+
+    def _add_product(self, plan: Plan, operands: tuple[_Operand, ...], timestamps: bool = False) -> cupy.RawKernel:
+        variant = plan.variant
+        kernel = _load(variant, timestamps, self._ptx_for)
+        problem = _problem(plan, operands)
+        for name, operand in zip("abc", operands, strict=True):
+            self._link(problem[name]["data"], operand.place)
+        if timestamps:
+            self._link(problem["stamps"], _Place(_STAMPS))
+        if self._plan.fallback:
+            self._link(problem["rows"], self._scratch["rows"])
+            self._link(problem["columns"], self._scratch["columns"])
+        if variant.stream_k:
+            self._link(problem["stream"]["partials"], self._scratch["partial"])
+            self._link(problem["stream"]["arrivals"], _Place(_COUNTERS))
+        arguments = (*self._tensor_maps(variant, *operands), problem)
+        self._launches.append(
+            Launch(kernel, (plan.grid,), (variant.threads,), arguments, variant.shared_bytes, self._dependent)
+        )
+        return kernel
+
+    def _tensor_maps(self, variant: Variant, a: _Operand, b: _Operand, c: _Operand) -> list[np.ndarray]:
+        """With the boxes of `OperandTile` in kernels/common/ring.cuh and `Staging` in wgmma_epilogue.cuh."""
+        if not variant.tma:
+            return []
+        tiling, swizzled = variant.tiling, tensor_maps.SWIZZLED_COLUMNS
+        sides = zip((a, b), variant.k_major, (tiling.m, tiling.n), (tiling.cluster_n, tiling.cluster), strict=True)
+        maps = []
+        for operand, k_major, extent, sharers in sides:
+            rows = min(extent // sharers, operand.rows) if k_major else tiling.k // sharers
+            maps.append(self._tensor_map(operand, rows, swizzled))
+            edge_rows = operand.rows % rows if k_major else 0
+            maps.append(self._tensor_map(operand, edge_rows, swizzled) if edge_rows else maps[-1])
+        if variant.transposed:
+            maps.append(self._tensor_map(c, tiling.n // 2, _ROWS_PER_WARP))
+        elif variant.c_aligned:
+            maps.append(self._tensor_map(c, 8, tiling.n if tiling.n % swizzled else swizzled))
+        elif variant.family.tma_stores:
+            maps.append(tensor_maps.UNUSED)
+        return maps
+
+
+def _load(variant: Variant, timestamps: bool, ptx_for: Capability | None) -> cupy.RawKernel:
+    kernel = loader.load_kernel(variant.source, variant.entry, variant.defines(timestamps), ptx_for=ptx_for)
+    kernel.max_dynamic_shared_size_bytes = variant.shared_bytes
+    if variant.slim:
+        # An SM changes its split between L1 and shared memory only when it is empty.
+        kernel.preferred_shared_memory_carveout = 100
+    return kernel
+
+
+def _problem(plan: Plan, operands: tuple[_Operand, ...]) -> np.ndarray:
+    """All but its pointers."""
+    gemm, tiling = plan.oriented, plan.variant.tiling
+    matrices = ((0, operand.stride, operand.rows * operand.stride) for operand in operands)
+    sizes = gemm.m, gemm.n, plan.depth, plan.splits, min(plan.split_length, MAX_DIMENSION), plan.tiles
+    rows, columns = plan.tiles_of_c
+    order = bands(rows // tiling.cluster, columns // tiling.cluster_n, tiling.band)
+    k_tiles = plan.streamed_tiles // tiling.cluster_blocks * plan.k_tiles
+    stream = 0, 0, plan.whole_tiles, k_tiles, divisor(plan.k_tiles), divisor(plan.share_length or 1)
+    return np.array([(*matrices, 0, 0, 0, *sizes, order, 0, stream)], PROBLEM)
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << max(at_least - 1, 0).bit_length()

@@ -1,0 +1,1 @@
+"""What every answer is shown with: the chart frame, summaries, tables and their markup."""

@@ -1,0 +1,1 @@
+"""Timed loops of single instructions, which the Pipes and Shuffle questions share."""

@@ -1,0 +1,1 @@
+"""What should I change in my program, and what does that save?"""

@@ -1,0 +1,1 @@
+"""The remedies: when each applies, how it is measured, and how it is explained."""

@@ -1,0 +1,53 @@
+"""What should I change in my program, and what does that save?"""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from gemmscope.core.base import Frozen
+from gemmscope.core.conditions import Method
+from gemmscope.core.kernel import Samples, Timing
+from gemmscope.core.run import Run, Spec
+from gemmscope.program.shapes.spec import LONGEST_NOTE, MOST_NOTES, MOST_SHAPES, FileSource, Shape
+from gemmscope.program.trace.spec import TraceRun, TraceSpec
+
+
+class AdviseSpec(Spec):
+    """A trace, or else the GEMMs of a log or table."""
+
+    source: TraceSpec | FileSource
+    """What was run or read."""
+    traced: TraceRun | None = None
+    shapes: Annotated[tuple[Shape, ...], Field(max_length=MOST_SHAPES)] = ()
+    notes: Annotated[tuple[Annotated[str, Field(max_length=LONGEST_NOTE)], ...], Field(max_length=MOST_NOTES)] = ()
+
+    @model_validator(mode="after")
+    def _check_program(self) -> Self:
+        if bool(self.traced and self.traced.results) == bool(self.shapes) or (self.traced and self.shapes):
+            raise ValueError("give either a trace or shapes")
+        return self
+
+    def arguments(self) -> list[str]:
+        if isinstance(self.source, TraceSpec):
+            return self.source.arguments()
+        file, *options = self.source.arguments()
+        return [*options, file]
+
+
+class Replayed(Frozen):
+    """One of the program's GEMMs, timed in turn with what the remedies make of it."""
+
+    timing: Timing
+    variants: Annotated[tuple[Timing, ...], Field(max_length=24)] = ()
+    method: Method = Method()
+
+
+class ReplayedCopy(Frozen):
+    kind: Literal["h2d", "d2h"]
+    size: PositiveInt
+    pageable_us: Samples
+    pinned_us: Samples
+
+
+class AdviseRun(Run[AdviseSpec, Replayed | ReplayedCopy]):
+    experiment: Literal["advise"] = "advise"

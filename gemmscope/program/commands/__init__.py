@@ -1,0 +1,1 @@
+"""The commands that run or read the user's program."""

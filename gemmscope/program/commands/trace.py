@@ -1,0 +1,45 @@
+"""The command that traces the user's own program."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from gemmscope.program.commands import running
+from gemmscope.program.commands.advise import advise_on
+from gemmscope.program.record import programs
+from gemmscope.program.trace import figures
+from gemmscope.runner.ranks import output_path
+from gemmscope.runs import saved as saved_runs
+from gemmscope.runs import store
+from gemmscope.terminal.execute import Common, Output, tolerating_a_closed_pipe, warn_if_named_csv
+
+
+def trace(
+    script: Annotated[str, typer.Argument(help="A Python script, or a command such as torchrun.")],
+    arguments: running.Arguments = None,
+    output: Output = None,
+    module: running.Module = False,
+    skip: running.Skip = 0,
+) -> None:
+    """Run a program and record its kernels, GEMMs and copies. Options go before the program's name."""
+    words = [os.fspath(script), *(arguments or ())]
+    running.check_output(output, words)
+    ran = programs.run(words, module=module, skip=skip)
+    running.use_utf8()
+    if ran.log:
+        advise_on(ran, Common(output=output))
+    if ran.run is None:
+        print(f"gemmscope: {ran.why_no_run}", file=sys.stderr)
+        sys.exit(ran.status or int(bool(output)))
+    saved = saved_runs.keep_and_describe(ran.run)
+    try:
+        if output:
+            store.save(ran.run, output_path(output, 0))
+            warn_if_named_csv(output, "JSON", remedy="run `gemmscope report` on it with --csv")
+    finally:
+        with tolerating_a_closed_pipe():
+            print(f"\n{figures.as_text(ran.run)}")
+        print(saved, file=sys.stderr)
+    sys.exit(ran.status)

@@ -1,0 +1,1 @@
+"""Recording the kernels, copies and cuBLAS calls of the user's program."""

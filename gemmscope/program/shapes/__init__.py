@@ -1,0 +1,1 @@
+"""Which of my GEMMs matter, and what do I pad them to?"""

@@ -1,0 +1,95 @@
+"""A program's GEMMs by shape, with their replays where there are any."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import pandas as pd
+
+from gemmscope.core import stats
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.wording import call_label, figures, rate_unit, some_of
+from gemmscope.gpu.names import short_name
+from gemmscope.present.tables import Column, Table, readable
+from gemmscope.program.shapes import padding
+from gemmscope.program.trace import gemms
+from gemmscope.program.trace.called import Called, in_trace
+from gemmscope.program.trace.spec import Trace, TraceRun
+from gemmscope.program.trace.verdict import launches
+
+
+class Replayed(Protocol):
+    @property
+    def time_us(self) -> float: ...
+
+    @property
+    def conditions(self) -> str: ...
+
+
+def of_trace(run: TraceRun) -> Table:
+    """It has no rows where no GEMM has a known shape."""
+    return table_of(in_trace(run.results[0]), run, {})
+
+
+def table_of(called: Sequence[Called], run: TraceRun | None, replays: Mapping[Called, Replayed]) -> Table:
+    frame = pd.DataFrame(_row(call, replays.get(call)) for call in called)
+    if frame.empty:
+        return Table(frame, {})
+    totals_us = frame["calls"] * frame["time_us"].astype(float)
+    whole_us = totals_us.sum()
+    if run:
+        trace = run.results[0]
+        whole_us = launches(trace)["length"].sum()
+        main = zip(trace.gemms, gemms.times(trace)["function"], strict=True)
+        names = {traced.gemm: short_name(trace.functions[function].name) for traced, function in main}
+        frame["kernel"] = [names[call.gemm] for call in called]
+    frame["share"] = 100 * totals_us / (whole_us or 1)
+    columns = [
+        Column("shape", "GEMM (M×N×K)"),
+        Column("calls", "Calls"),
+        Column("time_us", "Time (µs)", "%.1f"),
+        Column("replay_us", "Replay (µs)", "%.1f"),
+        Column("share", "Share (%)", "%.1f"),
+        Column("tflops", rate_unit(call.gemm for call in called), "%.1f"),
+        Column("gb_per_s", "GB/s", "%.0f"),
+        Column("aligned", "Aligned"),
+        Column("kernel", "Kernel"),
+        Column("conditions", "Replayed with"),
+    ]
+    return readable(frame.sort_values("share", ascending=False, kind="stable", ignore_index=True), columns)
+
+
+def by_kernel(trace: Trace) -> pd.DataFrame:
+    """By a kernel's full name: the GEMMs in which it is the longest kernel, and their rates together."""
+    times = gemms.times(trace)
+    rows = times.assign(
+        name=[trace.functions[function].name for function in times["function"]],
+        label=[call_label(traced.gemm) for traced in trace.gemms],
+        flop=[float(traced.executions * traced.gemm.flop) for traced in trace.gemms],
+        bytes=[float(traced.executions * traced.gemm.moved_bytes) for traced in trace.gemms],
+    )
+    groups = rows.astype({"name": object}).sort_values("total_us", ascending=False).groupby("name")
+    time_us = groups["total_us"].sum().clip(lower=0.001)
+    rates = {"tflops": groups["flop"].sum() / time_us / 1e6, "gb_per_s": groups["bytes"].sum() / time_us / 1000}
+    return pd.DataFrame({"gemms": groups["label"].agg(some_of).astype(object)} | rates).round(2)
+
+
+def details(gemm: Gemm, time_us: float) -> dict[str, object]:
+    """For a hover label or a Perfetto slice. `time_us` is a typical execution."""
+    time_us = max(time_us, 0.001)
+    rates = {rate_unit([gemm]): stats.tflops(gemm, time_us), "GB/s": gemm.moved_bytes / time_us / 1000}
+    return {"GEMM (M×N×K)": call_label(gemm)} | {unit: figures(rate) for unit, rate in rates.items()}
+
+
+def _row(call: Called, replay: Replayed | None) -> dict[str, object]:
+    gemm = call.gemm
+    time_us = call.traced_us or (replay.time_us if replay else None)
+    return {
+        "shape": call_label(gemm),
+        "calls": call.calls,
+        "time_us": time_us,
+        "replay_us": replay.time_us if replay and call.traced_us else None,
+        "tflops": time_us and stats.tflops(gemm, time_us),
+        "gb_per_s": time_us and gemm.moved_bytes / time_us / 1000,
+        "aligned": "yes" if padding.is_aligned(gemm) else "no",
+        "conditions": replay.conditions if replay else "",
+    }

@@ -1,0 +1,150 @@
+"""Which GEMMs does my own program run, on which cores, and what overlapped?"""
+
+import shlex
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from gemmscope.core.base import Frozen
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.kernel import MOST_RECORDS, CopyKind, TensorUse
+from gemmscope.core.run import Run, Spec
+
+# About 100 days, which a float still counts in whole nanoseconds.
+_Count = Annotated[int, Field(ge=0, lt=2**53)]
+_Column = Annotated[tuple[_Count, ...], Field(min_length=1, max_length=MOST_RECORDS)]
+_Note = Annotated[str, Field(max_length=400)]
+NO_GEMM = -1
+
+
+class TraceSpec(Spec):
+    """It only names what ran. Nothing in a run file is ever executed."""
+
+    script: str = ""
+    """Empty for a `with gemmscope.trace()` block."""
+    script_arguments: tuple[str, ...] = ()
+    module: bool = False
+    """`script` names a module, as after `python -m`."""
+    skip: Annotated[float, Field(ge=0)] = 0
+    """The seconds from the program's start that were left out."""
+    profile: bool = False
+    """`script` names the file of PyTorch's profiler that this was read from."""
+
+    def arguments(self) -> list[str]:
+        skip = ["--skip", f"{self.skip:g}"] if self.skip else []
+        return [*skip, *(["-m"] if self.module else []), self.script, *self.script_arguments]
+
+
+class Function(Frozen):
+    name: str
+    registers: int
+    library: str = ""
+    """Whose call loaded its code."""
+    tensor: TensorUse = TensorUse()
+    unread: str = ""
+    """Why its SASS could not be read."""
+
+
+class LaunchConfig(NamedTuple):
+    """One way in which a function was launched."""
+
+    function: NonNegativeInt
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared_bytes: int
+
+
+class Stream(NamedTuple):
+    device: NonNegativeInt
+    number: NonNegativeInt
+    """CUPTI's."""
+
+
+class TracedGemm(Frozen):
+    """One distinct GEMM of the program. An execution may take several kernels, as with split-K."""
+
+    gemm: Gemm
+    executions: Annotated[int, Field(ge=1, le=MOST_RECORDS)]
+    remarks: Annotated[tuple[_Note, ...], Field(max_length=12)] = ()
+    """What the call had that `gemm` cannot replay."""
+
+
+class Copy(NamedTuple):
+    """A memcpy or a memset, on the launches' time axis."""
+
+    kind: CopyKind
+    stream: NonNegativeInt
+    """An index into the trace's streams."""
+    start_ns: _Count
+    duration_ns: _Count
+    bytes: _Count
+    pageable: bool = False
+
+
+class Process(Frozen):
+    name: Annotated[str, Field(max_length=60)]
+    """Such as `rank 1` or `process 4711`."""
+    streams: tuple[NonNegativeInt, ...]
+    """Indices into the trace's streams."""
+
+
+class Trace(Frozen):
+    functions: tuple[Function, ...]
+    shapes: tuple[LaunchConfig, ...]
+    streams: tuple[Stream, ...]
+    # The launches, a column each, which keeps a long trace small and quick to read.
+    shape: _Column
+    stream: _Column
+    start_ns: _Column
+    duration_ns: _Column
+    dropped: NonNegativeInt = 0
+    taken_over: bool = False
+    """Another profiler took CUPTI on the way."""
+    faulted: bool = False
+    """A CUDA fault may have lost the last records."""
+    ending: str = Field("", max_length=200)
+    """How the program ended, unless it ended well."""
+    gemms: Annotated[tuple[TracedGemm, ...], Field(max_length=MOST_RECORDS)] = ()
+    gemm: Annotated[tuple[Annotated[int, Field(ge=NO_GEMM)], ...], Field(max_length=MOST_RECORDS)] = ()
+    """A column of indices into `gemms`, or NO_GEMM. Empty where no launch has a known shape."""
+    graphed: Annotated[tuple[Literal[0, 1], ...], Field(max_length=MOST_RECORDS)] = ()
+    """A column that is 1 for the kernels of CUDA graphs. Empty where there were none."""
+    copies: Annotated[tuple[Copy, ...], Field(max_length=MOST_RECORDS)] = ()
+    processes: tuple[Process, ...] = ()
+    """Empty for a single process. Otherwise each stream belongs to one of them."""
+    notes: Annotated[tuple[_Note, ...], Field(max_length=12)] = ()
+    """What else the reader should know of the recording, as sentences without their full stops."""
+
+    @model_validator(mode="after")
+    def _check_launches(self) -> Self:
+        columns = (self.shape, self.stream, self.start_ns, self.duration_ns, self.gemm, self.graphed)
+        if len({len(column) for column in columns if column}) > 1:
+            raise ValueError("the columns of launches differ in length")
+        if (
+            max(self.shape) >= len(self.shapes)
+            or max(self.stream) >= len(self.streams)
+            or max(shape.function for shape in self.shapes) >= len(self.functions)
+        ):
+            raise ValueError("a launch names a kernel or stream that the trace does not have")
+        if set(self.gemm) - {NO_GEMM} != set(range(len(self.gemms))):
+            raise ValueError("the GEMMs of the launches are not those that the trace lists")
+        if any(copy.stream >= len(self.streams) for copy in self.copies):
+            raise ValueError("a copy names a stream that the trace does not have")
+        owned = sorted(stream for process in self.processes for stream in process.streams)
+        if self.processes and owned != list(range(len(self.streams))):
+            raise ValueError("each stream must belong to one process")
+        return self
+
+
+class TraceRun(Run[TraceSpec, Trace]):
+    experiment: Literal["trace"] = "trace"
+
+    @property
+    def command(self) -> str:
+        if self.spec.profile:
+            return shlex.join(["gemmscope", "advise", self.spec.script])
+        return super().command if self.spec.script else "with gemmscope.trace() as run: ..."
+
+    @property
+    def program_ending(self) -> str:
+        return self.results[0].ending if self.results else ""

@@ -1,0 +1,202 @@
+"""Where a traced program's GPU time went, and how much of it overlapped."""
+
+import collections
+import functools
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from gemmscope.core import intervals
+from gemmscope.core.base import Refusal
+from gemmscope.core.wording import call_label, counted, duration, listed, percent
+from gemmscope.program.trace.spec import NO_GEMM, Trace, TraceRun, TraceSpec
+
+_COLUMNS = ("shape", "start_ns", "duration_ns", "graphed")
+
+
+@functools.lru_cache(maxsize=2)
+def launches(trace: Trace) -> pd.DataFrame:
+    """A row for each launch, with times in microseconds."""
+    shape = np.array(trace.shape)
+    function = np.array([launch.function for launch in trace.shapes])[shape]
+    answers = pd.Categorical([function.tensor.answer for function in trace.functions])
+    start, length = np.array(trace.start_ns), np.array(trace.duration_ns)
+    columns = {"shape": shape, "function": function, "answer": answers[function], "stream": np.array(trace.stream)}
+    columns["gemm"] = np.array(trace.gemm) if trace.gemm else np.full(len(shape), NO_GEMM)
+    columns["graphed"] = np.array(trace.graphed, bool) if trace.graphed else np.zeros(len(shape), bool)
+    return pd.DataFrame(columns | _times(start, length))
+
+
+@functools.lru_cache(maxsize=2)
+def copies(trace: Trace) -> pd.DataFrame:
+    """A row for each memcpy and memset, with times in microseconds."""
+    types = {"kind": str, "stream": int, "start_ns": int, "duration_ns": int, "bytes": int, "pageable": bool}
+    rows = pd.DataFrame(list(trace.copies), columns=list(types)).astype(types)
+    return rows.assign(**_times(rows.pop("start_ns").to_numpy(), rows.pop("duration_ns").to_numpy()))
+
+
+@functools.lru_cache(maxsize=2)
+def activity(trace: Trace) -> pd.DataFrame:
+    """The launches, then the copies, whose `answer` is "copy" and whose `shape` is their place among the copies."""
+    if not trace.copies:
+        return launches(trace)
+    moved = copies(trace)[["stream", "start", "end", "length"]]
+    moved = moved.assign(shape=moved.index, function=-1, answer="copy", gemm=NO_GEMM, graphed=False)
+    return pd.concat([launches(trace), moved], ignore_index=True).astype({"answer": "category"})
+
+
+def devices(trace: Trace, rows: pd.DataFrame) -> np.ndarray:
+    """The GPU of each launch or copy."""
+    return np.array([stream.device for stream in trace.streams])[rows["stream"]]
+
+
+def stream_names(trace: Trace) -> list[tuple[str, str]]:
+    """For each stream its process, if there are several, and its GPU."""
+    owners = {stream: process.name for process in trace.processes for stream in process.streams}
+    return [(owners.get(index, ""), f"GPU {stream.device}") for index, stream in enumerate(trace.streams)]
+
+
+def _times(start_ns: np.ndarray, length_ns: np.ndarray) -> dict[str, np.ndarray]:
+    return {"start": start_ns / 1000, "end": (start_ns + length_ns) / 1000, "length": length_ns / 1000}
+
+
+def busy(rows: pd.DataFrame) -> np.ndarray:
+    """The spans in which any of these launches ran, as rows of start and end."""
+    return intervals.union(rows["start"].to_numpy(), rows["end"].to_numpy())
+
+
+@functools.lru_cache(maxsize=2)
+def overlapped(trace: Trace) -> np.ndarray:
+    """When two streams of one GPU ran kernels or copies at once, as rows of start and end."""
+    rows = activity(trace)
+    shared = []
+    # Processes take turns on a GPU, and a kernel's record includes the turns of the others.
+    places = pd.factorize(pd.Series(stream_names(trace)))[0]
+    for _, on_device in rows.groupby(places[rows["stream"]]):
+        spans = np.vstack([busy(members) for _, members in on_device.groupby("stream")])
+        # A stream's own spans never meet, so two streams are busy from a start until the end just before it in rank.
+        starts, ends = np.sort(spans[:, 0])[1:], np.sort(spans[:, 1])[:-1]
+        shared.append(pd.DataFrame({"start": starts, "end": ends})[starts < ends])
+    return busy(pd.concat(shared))
+
+
+def overlapped_share(trace: Trace) -> float:
+    """Of the time in which any kernel or copy ran."""
+    return float(np.diff(overlapped(trace)).sum() / (np.diff(busy(activity(trace))).sum() or 1))
+
+
+def share(trace: Trace, answer: str) -> float:
+    """Of the kernels' summed time, the part of those with this answer on tensor cores."""
+    rows = launches(trace)
+    return float(rows["length"][rows["answer"] == answer].sum() / (rows["length"].sum() or 1))
+
+
+def subject(run: TraceRun) -> str:
+    return PurePath(_script(run.spec)).name[:60] or "The traced block"
+
+
+def program_name(spec: TraceSpec) -> str:
+    return PurePath(_script(spec)).name[:60] or "the traced block"
+
+
+def _script(spec: TraceSpec) -> str:
+    """A launcher such as torchrun goes by the script that it starts."""
+    return next((word for word in (spec.script, *spec.script_arguments) if word.endswith(".py")), spec.script)
+
+
+def verdict(run: TraceRun) -> str:
+    trace = run.results[0]
+    # A profiler trace has no SASS, and the names of cuBLAS's kernels say nothing of tensor cores.
+    use = _time_in_gemms(run) if run.spec.profile and trace.gemms else _time_on_tensor_cores(run)
+    if len(trace.streams) == 1:
+        overlap = "All ran on one stream"
+    elif len(trace.streams) == len(trace.processes):
+        overlap = f"Its {len(trace.processes)} processes used one stream each"
+    elif len(overlapped(trace)):
+        overlap = f"Its {len(trace.streams)} streams overlapped for {percent(overlapped_share(trace))} of the busy time"
+    else:
+        overlap = f"Its {len(trace.streams)} streams never overlapped{_where_apart(trace)}"
+    return " ".join(f"{sentence}." for sentence in (use, overlap, *_copied(trace), *gaps_in(trace)))
+
+
+def gemm_share(trace: Trace) -> float:
+    """Of the kernels' summed time, the part in GEMMs of a known shape."""
+    rows = launches(trace)
+    return float(rows["length"][rows["gemm"] != NO_GEMM].sum() / (rows["length"].sum() or 1))
+
+
+def _time_in_gemms(run: TraceRun) -> str:
+    trace = run.results[0]
+    rows = launches(trace)
+    by_gemm = rows.groupby("gemm")["length"].sum().drop(NO_GEMM, errors="ignore")
+    costliest = trace.gemms[by_gemm.index[int(by_gemm.argmax())]]
+    total = f"{duration(rows['length'].sum())} of GPU time"
+    share = percent(gemm_share(trace))
+    return f"{subject(run)} spent {share} of its {total} in GEMMs, led by {call_label(costliest.gemm)}"
+
+
+def _time_on_tensor_cores(run: TraceRun) -> str:
+    trace = run.results[0]
+    answers = set(launches(trace)["answer"].unique())
+    total = f"{duration(launches(trace)['length'].sum())} of GPU time"
+    if answers == {"unknown"}:
+        return f"Tensor-core use is unknown for all {total} of {program_name(run.spec)}"
+    sources = sorted({function.tensor.source for function in trace.functions} - {"none"})
+    part = percent(share(trace, "yes")) if "yes" in answers else "none"
+    unknown = f"; {percent(share(trace, 'unknown'))} is unknown" if "unknown" in answers else ""
+    return f"{subject(run)} spent {part} of its {total} in tensor-core kernels (from the {listed(sources)}){unknown}"
+
+
+def _where_apart(trace: Trace) -> str:
+    if trace.processes:
+        return f" within any of its {len(trace.processes)} processes"
+    return " on one GPU" if len({stream.device for stream in trace.streams}) > 1 else ""
+
+
+def _copied(trace: Trace) -> list[str]:
+    length_us = copies(trace)["length"].sum()
+    matters = length_us >= 0.01 * launches(trace)["length"].sum() and length_us
+    return [f"Copies and memsets took another {duration(length_us)}"] if matters else []
+
+
+def of_process(run: TraceRun, index: int) -> TraceRun:
+    """One of its processes, on the same time axis. Raises Refusal for one that launched no kernel."""
+    trace = run.results[0]
+    streams = {stream: place for place, stream in enumerate(trace.processes[index].streams)}
+    every = launches(trace)
+    rows = every[every["stream"].isin(streams)]
+    if rows.empty:
+        raise Refusal(f"{trace.processes[index].name} launched no kernel")
+    own, all_counts = (collections.Counter(part["gemm"].tolist()) for part in (rows, every))
+    del own[NO_GEMM]
+    executions = {gemm: max(1, round(trace.gemms[gemm].executions * own[gemm] / all_counts[gemm])) for gemm in own}
+    gemms = {gemm: place for place, gemm in enumerate(own)} | {NO_GEMM: NO_GEMM}
+    changes = {
+        **{name: tuple(np.array(column)[rows.index].tolist()) for name in _COLUMNS if (column := getattr(trace, name))},
+        "stream": tuple(rows["stream"].map(streams).tolist()),
+        "gemm": tuple(rows["gemm"].map(gemms).tolist()) if own else (),
+        "gemms": tuple(
+            trace.gemms[gemm].model_copy(update={"executions": count}) for gemm, count in executions.items()
+        ),
+        "streams": tuple(trace.streams[stream] for stream in streams),
+        "copies": tuple(copy._replace(stream=streams[copy.stream]) for copy in trace.copies if copy.stream in streams),
+        "processes": (),
+    }
+    return run.model_copy(update={"results": (trace.model_copy(update=changes),)})
+
+
+def unread(trace: Trace) -> list[str]:
+    """Why SASS is missing, and for how many kernels."""
+    causes = pd.Series([function.unread for function in trace.functions if function.unread], dtype=str).value_counts()
+    return [f"No SASS for {counted(count, 'kernel')}: {cause!s:.200}" for cause, count in causes[:3].items()]
+
+
+def gaps_in(trace: Trace) -> list[str]:
+    found = {
+        f"It ended with {trace.ending}": trace.ending,
+        f"Incomplete: {counted(trace.dropped, 'kernel record')} dropped": trace.dropped,
+        "Incomplete: another profiler took CUPTI during the trace": trace.taken_over,
+        "Incomplete: a CUDA fault loses the last records": trace.faulted,
+    }
+    return [sentence for sentence, applies in found.items() if applies] + list(trace.notes)

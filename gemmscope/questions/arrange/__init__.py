@@ -1,0 +1,1 @@
+"""Which is the best way to run two GEMMs?"""

@@ -1,0 +1,1 @@
+"""How do our own kernels stand beside cuBLAS?"""

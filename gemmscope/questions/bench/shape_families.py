@@ -1,0 +1,66 @@
+"""Families of shapes for the benchmark. They are drawn at random, so that no kernel can be tuned to them."""
+
+import random
+from collections.abc import Callable
+from typing import Annotated
+
+from pydantic import Field
+
+from gemmscope.core.base import Frozen
+from gemmscope.core.gemm import Gemm
+
+_CASES_PER_FAMILY = 12
+# Hidden and feed-forward widths of open language models.
+_WIDTHS = (2048, 2560, 3072, 3584, 4096, 5120, 6144, 7168, 8192, 11008, 12288, 13824, 14336, 18944, 28672)
+_MOST_WEIGHTS = 8192 * 28672
+
+Size = tuple[int, int, int]
+
+
+class Family(Frozen):
+    name: Annotated[str, Field(max_length=64)]
+    cases: Annotated[tuple[Gemm, ...], Field(min_length=1, max_length=100)]
+
+
+def _weights(rng: random.Random) -> tuple[int, int]:
+    return rng.choice([(n, k) for n in _WIDTHS for k in _WIDTHS if n * k <= _MOST_WEIGHTS and min(n, k) <= 8192])
+
+
+def _decode(rng: random.Random) -> Size:
+    return rng.choice([2 ** rng.randint(0, 7), rng.randint(1, 128)]), *_weights(rng)
+
+
+def _prefill(rng: random.Random) -> Size:
+    return 64 * round(2 ** rng.uniform(2, 7)), *_weights(rng)
+
+
+def _multiples_of_8(rng: random.Random) -> Size:
+    return 8 * rng.randint(32, 768), 8 * rng.randint(32, 768), 8 * rng.randint(32, 768)
+
+
+def _any_size(rng: random.Random) -> Size:
+    step = rng.choice([1, 8, 64])
+    m, n, k = (rng.randrange(256, 4097, step) for _ in range(3))
+    return m, n, k
+
+
+FAMILIES: dict[str, tuple[str, Callable[[random.Random], Size]]] = {
+    "bf16 decode": ("wgmma:bf16", _decode),
+    "bf16 prefill and training": ("wgmma:bf16", _prefill),
+    "bf16 random": ("wgmma:bf16", _multiples_of_8),
+    "f32 random": ("simt:f32", _any_size),
+    "f64 random": ("mma:f64", _any_size),
+}
+
+
+def drawn(seed: int, taken: tuple[Gemm, ...] = ()) -> tuple[Family, ...]:
+    """No shape comes twice, or is among those `taken`: a run holds one time for each GEMM."""
+    rng, seen, families = random.Random(seed), {(gemm.m, gemm.n, gemm.k) for gemm in taken}, []
+    for name, (kernel, draw) in FAMILIES.items():
+        cases: list[Gemm] = []
+        while len(cases) < _CASES_PER_FAMILY:
+            if (size := draw(rng)) not in seen:
+                seen.add(size)
+                cases.append(Gemm.parse("{}:{}x{}x{}".format(kernel, *size)))
+        families.append(Family(name=name, cases=tuple(cases)))
+    return tuple(families)

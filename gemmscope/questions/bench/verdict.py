@@ -1,0 +1,95 @@
+"""Each of our kernels against the cuBLAS GEMM that it was timed with."""
+
+from collections.abc import Sequence
+from statistics import geometric_mean
+from typing import NamedTuple
+
+from gemmscope.core import stats
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.kernel import Timing
+from gemmscope.core.registry import why_unavailable
+from gemmscope.core.wording import counted
+from gemmscope.questions.bench.spec import BenchRun, baseline
+
+_LADDER = ("naive:f32:4096:layout=NN", "simt:f32:4096", "wmma:f16:4096", "mma:f16:4096", "wgmma:f16:4096")
+
+
+class Match(NamedTuple):
+    ours: Timing
+    cublas: Timing
+    family: str = ""
+
+    @property
+    def speed(self) -> stats.Ratio:
+        """Above 1 where ours is faster."""
+        return stats.ratio(self.cublas.samples_us, self.ours.samples_us)
+
+    @property
+    def label(self) -> str:
+        gemm = self.ours.gemm
+        return f"{gemm.kernel} {gemm.dtype} {gemm.size_label} {gemm.layout}"
+
+
+class FamilyResult(NamedTuple):
+    name: str
+    matches: list[Match]
+
+    @property
+    def mean(self) -> float:
+        return geometric_mean(match.speed.value for match in self.matches)
+
+    @property
+    def worst(self) -> Match:
+        return min(self.matches, key=lambda match: match.speed.value)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.name}, cold L2: {self.mean:.2f}× cuBLAS's speed over {counted(len(self.matches), 'shape')} "
+            f"(geometric mean); the worst is {self.worst.ours.gemm.size_label}, at {self.worst.speed.value:.2f}×."
+        )
+
+
+def matches(run: BenchRun) -> list[Match]:
+    """The fixed cases, in the order of the spec. A case is left out unless both sides have a number."""
+    return _matches(run, run.spec.cases)
+
+
+def family_results(run: BenchRun) -> list[FamilyResult]:
+    results = (FamilyResult(family.name, _matches(run, family.cases, family.name)) for family in run.spec.families)
+    return [result for result in results if result.matches]
+
+
+def all_matches(run: BenchRun) -> list[Match]:
+    return matches(run) + [match for result in family_results(run) for match in result.matches]
+
+
+def ladder(run: BenchRun) -> list[Timing]:
+    """Each step of docs/kernels.md at one size, from the first."""
+    timed = {str(timing.gemm): timing for timing in run.results}
+    return [timed[step] for step in _LADDER if step in timed]
+
+
+def _matches(run: BenchRun, cases: Sequence[Gemm], family: str = "") -> list[Match]:
+    timed = {timing.gemm: timing for timing in run.results}
+    return [
+        Match(timed[gemm], timed[baseline(gemm)], family) for gemm in cases if {gemm, baseline(gemm)} <= timed.keys()
+    ]
+
+
+def standing(found: list[Match]) -> str:
+    if not found:
+        return "No case has a time for both our kernel and cuBLAS."
+    ahead = sum(match.speed.measurably_above_one for match in found)
+    level = sum(not match.speed.measurable for match in found)
+    best = max(found, key=lambda match: match.speed.value)
+    return (
+        f"Of {counted(len(found), 'case')}, gemmscope's kernels are faster than cuBLAS in {ahead}, "
+        f"level in {level} and slower in {len(found) - ahead - level}; "
+        f"the best is {best.label}, at {best.speed} its speed."
+    )
+
+
+def left_out(run: BenchRun) -> list[str]:
+    """The kernels that this GPU cannot run, with the reasons."""
+    reasons = (why_unavailable(case.kernel, case.dtype, run.conditions.card.capability) for case in run.spec.cases)
+    return [f"Left out: {reason}" for reason in dict.fromkeys(reasons) if reason]

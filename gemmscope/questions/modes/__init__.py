@@ -1,0 +1,1 @@
+"""Under each cuBLAS math mode, what really ran, how fast, and how accurate?"""

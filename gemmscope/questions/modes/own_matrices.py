@@ -1,0 +1,72 @@
+"""How accurate each setting is on the user's matrices."""
+
+from gemmscope.core.kernel import Accuracy, Timing
+from gemmscope.core.wording import counted, figures, percent, precision_name, shortened
+from gemmscope.present.throughput import rate_ratio
+from gemmscope.questions.modes.spec import ModesRun
+from gemmscope.questions.modes.verdict import asked, default_of
+
+# The entry of Accuracy.decades that begins at 1%.
+_ONE_PERCENT = 2
+
+
+def files(run: ModesRun) -> str:
+    assert run.spec.matrices
+    return " × ".join(shortened(name.rpartition("/")[2], 30) for name in (run.spec.matrices.a, run.spec.matrices.b))
+
+
+def share_off_by_a_percent(accuracy: Accuracy) -> float:
+    off = accuracy.not_finite + sum(accuracy.decades[: _ONE_PERCENT + 1])
+    return off / (accuracy.not_finite + sum(accuracy.decades))
+
+
+def choices(run: ModesRun) -> dict[str, Timing]:
+    """The default, and the faster ways to the same product that people choose between."""
+    found = {precision_name(run.spec.gemm): default_of(run)}
+    for timing in run.results:
+        if timing.gemm.dtype == "f32" and timing.gemm.mode == "tf32" and timing.tensor.answer != "no":
+            found["TF32"] = timing
+        elif timing.gemm.entry.f16_products:
+            found["hybrid"] = timing
+        elif timing.gemm.compute == "16f":
+            found["FP16 accumulation"] = timing
+    return {name: timing for name, timing in found.items() if timing and timing.accuracy}
+
+
+def verdict(run: ModesRun) -> str:
+    default, precision = default_of(run), precision_name(run.spec.gemm)
+    if default is None or default.accuracy is None:
+        return f"cuBLAS gave no result for {files(run)} in its default mode."
+    sentences = [f"On {files(run)}, cuBLAS's default {precision} has a relative error of {default.error:.1e}."]
+    for name, timing in choices(run).items():
+        if timing is not default and timing.accuracy:
+            speed = rate_ratio(timing, default)
+            how_fast = f"is {speed.times} as fast" if speed.measurable else "is just as fast"
+            times = f" ({figures(timing.error / default.error)}× as much)" if default.error else ""
+            off = share_off_by_a_percent(timing.accuracy)
+            worse = off > 2 * share_off_by_a_percent(default.accuracy) and off >= 0.005
+            elements = f", and {percent(off)} of its elements are off by 1% or more" if worse else ""
+            sentences.append(f"{name} {how_fast} with an error of {timing.error:.1e}{times}{elements}.")
+            if name == "hybrid" and speed.measurable and speed.value < 1:
+                sentences.append("It is slow on small matrices, and where terms cancel or a few values dominate.")
+    return " ".join(sentences)
+
+
+def cautions(run: ModesRun) -> list[str]:
+    """Overflows, and inputs that lose digits before any GEMM sees them."""
+    if not run.spec.matrices:
+        return []
+    found = [
+        f"With {asked(timing.gemm)}, {counted(timing.accuracy.not_finite, 'element')} overflowed, "
+        "which its error leaves out"
+        for timing in run.results
+        if timing.accuracy and timing.accuracy.not_finite
+    ][:2]
+    saved, measured = run.spec.matrices.dtype, run.spec.gemm.dtype
+    if measured not in (saved, "f64") and (saved, measured) != ("f16", "f32"):
+        found.append(f"The matrices hold {saved} values, so each error includes rounding them to {measured}")
+    if saved == measured == "f64":
+        found.append(
+            "The matrices hold f64 values. To judge TF32, measure them as f32: `gemmscope modes f32 --a … --b …`"
+        )
+    return found

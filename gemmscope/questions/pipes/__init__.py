@@ -1,0 +1,1 @@
+"""How fast does each instruction issue, and which share a pipe?"""

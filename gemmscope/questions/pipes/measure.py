@@ -1,0 +1,73 @@
+"""Each instruction alone, and then the mixes, whose ratios follow from those rates."""
+
+from collections.abc import Sequence
+from itertools import combinations, product
+from typing import get_args
+
+from gemmscope.core.base import Frozen, Refusal
+from gemmscope.core.wording import listed
+from gemmscope.gpu.current import current
+from gemmscope.probes.spec import Clocked, Trial
+from gemmscope.questions.pipes import trials as pipe_trials
+from gemmscope.questions.pipes.instructions import INSTRUCTIONS, Kind
+from gemmscope.questions.pipes.rates import intervals
+from gemmscope.questions.pipes.spec import MOST_FMAS, PLACEMENT_NAMES, Alone, Mixed, PipesRun, Placement
+from gemmscope.questions.pipes.trials import CHAINS, SOURCE, WARPS, Blend
+
+# Compiling one takes a tenth of a second, and other tabs wait for a point.
+_MIXES_PER_POINT = 11
+
+
+class Single(Frozen):
+    kind: Kind
+
+    def __str__(self) -> str:
+        return INSTRUCTIONS[self.kind].name
+
+    def trials(self) -> list[Trial]:
+        return [pipe_trials.alone(self.kind, chains, warps) for warps, chains in product(WARPS, CHAINS)]
+
+    def results(self, timings: Sequence[Clocked]) -> list[Alone]:
+        return [
+            Alone(kind=self.kind, chains=chains, warps=warps, **dict(timed))
+            for (warps, chains), timed in zip(product(WARPS, CHAINS), timings, strict=True)
+        ]
+
+
+class Blends(Frozen):
+    blends: tuple[Blend, ...]
+
+    def __str__(self) -> str:
+        placements = listed(dict.fromkeys(PLACEMENT_NAMES[blend.placement] for blend in self.blends))
+        return f"{' + '.join(INSTRUCTIONS[kind].name for kind in self.blends[0].kinds)} {placements}"
+
+    def trials(self) -> list[Trial]:
+        return [pipe_trials.together(blend) for blend in self.blends]
+
+    def results(self, timings: Sequence[Clocked]) -> list[Mixed]:
+        return [Mixed(**blend._asdict(), **dict(timed)) for blend, timed in zip(self.blends, timings, strict=True)]
+
+
+def points(run: PipesRun) -> list[Single | Blends]:
+    singles: list[Single | Blends] = [Single(kind=kind) for kind in run.spec.kinds]
+    own = intervals(run)
+    kinds = [kind for kind in run.spec.kinds if kind in own]
+    if run.spec.part == "rates" or len(kinds) < 2:
+        return singles
+    if run.spec.part == "mix":
+        groups = [
+            pipe_trials.mix_blends(kinds[0], kinds[1], placement)[start : start + _MIXES_PER_POINT]
+            for placement in get_args(Placement)
+            for start in range(0, MOST_FMAS + 1, _MIXES_PER_POINT)
+        ]
+    else:
+        groups = [pipe_trials.pair_blends({kind: own[kind] for kind in pair}) for pair in combinations(kinds, 2)]
+    return singles + [Blends(blends=tuple(group)) for group in groups]
+
+
+def measure(point: Single | Blends) -> list[Alone] | list[Mixed]:
+    from gemmscope.probes import loops
+
+    if isinstance(point, Single) and (reason := INSTRUCTIONS[point.kind].why_unavailable(current().card.capability)):
+        raise Refusal(reason)
+    return point.results(loops.measure(SOURCE, point.trials()))

@@ -1,0 +1,1 @@
+"""Can an MMA move data between lanes faster than shfl.sync?"""

@@ -1,0 +1,1 @@
+"""How fast is each kernel against problem size?"""

@@ -1,0 +1,1 @@
+"""Can a small kernel start while a large GEMM fills the GPU?"""

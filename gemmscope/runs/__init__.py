@@ -1,0 +1,1 @@
+"""Run files: reading and writing them, the saved ones, and their exports."""

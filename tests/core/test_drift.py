@@ -1,0 +1,52 @@
+"""The gate's two error rates, on made-up runs that drift as the H100's do between processes."""
+
+import numpy as np
+import pytest
+
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.kernel import Timing
+from gemmscope.questions.compare import matching
+from gemmscope.questions.gemm.spec import GemmListSpec
+from tests.fakes import made_up
+
+GEMMS = [Gemm.parse(f"cublas:f16:{size}") for size in range(1, 501)]
+EMPTY = made_up.run(GemmListSpec(gemms=(GEMMS[0],)), [])
+
+
+def run_of(times_us, random, placements):
+    """A run shifts as a whole and each point by itself, and every tenth short kernel minds where its buffers lie."""
+    count = len(times_us)
+    medians = times_us * (1 + random.normal(0, 0.002) + random.normal(0, 0.004, count))
+    medians += random.uniform(-0.1, 0.1) + random.normal(0, 0.06, count)
+    sensitive = (np.arange(count) % 10 == 1) & (times_us < 15)
+    placed = random.uniform(-0.06, 0.06, (count, placements)) * sensitive[:, None]
+    samples = medians[:, None] * (1 + placed + random.normal(0, 0.002, (count, 7)))
+    results = (
+        Timing.model_construct(gemm=gemm, samples_us=tuple(times), error=0, placements=placements)
+        for gemm, times in zip(GEMMS, samples.tolist(), strict=False)
+    )
+    return EMPTY.model_copy(update={"results": tuple(results)})
+
+
+def share_failing(points, placements, slow_down=lambda times: times, trials=30):
+    random = np.random.default_rng(points)
+    times = np.geomspace(3, 3000, points)
+    pairs = ((run_of(times, random, placements), run_of(slow_down(times), random, placements)) for _ in range(trials))
+    return np.mean([not matching.compare(a, b).passes for a, b in pairs])
+
+
+@pytest.mark.parametrize(("points", "placements", "trials"), [(20, 1, 200), (20, 7, 200), (500, 7, 20)])
+def test_repeats_rarely_fail(points, placements, trials):
+    assert share_failing(points, placements, trials=trials) < 0.02
+
+
+@pytest.mark.parametrize(("points", "trials"), [(20, 50), (500, 10)])
+def test_one_point_of_50_us_that_is_5_percent_slower_fails(points, trials):
+    def one_slower(times):
+        return np.where(np.arange(points) == np.argmax(times >= 50), 1.05 * times, times)
+
+    assert share_failing(points, 7, one_slower, trials) >= 0.9
+
+
+def test_a_gpu_that_is_3_percent_slower_fails():
+    assert share_failing(20, 7, lambda times: 1.03 * times) >= 0.9

@@ -1,0 +1,129 @@
+import contextlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gemmscope.core.base import Refusal
+from gemmscope.core.gemm import Gemm
+from gemmscope.core.registry import fastest_tensor_kernel, why_unavailable
+from gemmscope.questions.overlap.spec import StreamSpec
+from gemmscope.questions.sweep.spec import format_sizes, parse_series, parse_sizes
+
+
+@pytest.mark.parametrize(
+    ("typed", "canonical"),
+    [
+        ("CUBLAS:F64:4096:Mode=Pedantic", "cublas:f64:4096:mode=pedantic"),
+        (" wgmma : bf16 : 8192 × 50257 X 768 ", "wgmma:bf16:8192x50257x768"),
+        ("cublas:tf32:1", "cublas:f32:1:mode=tf32"),
+        ("simt:f32:8x8x8:batch=1:layout=tn", "simt:f32:8:layout=TN"),
+        ("mma:f64:64:slim=yes", "mma:f64:64:slim=yes"),
+    ],
+)
+def test_notation(typed, canonical):
+    assert str(Gemm.parse(typed)) == canonical
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("cublas:f16", "KERNEL:DTYPE:SIZE"),
+        ("cublas:f16:0", "out of range"),
+        ("cublas:f16:-5", "out of range"),
+        ("cublas:f16:2147483648", "out of range"),
+        ("cublas:f16:big", "neither one whole number"),
+        ("cublas:f16:64x64", "neither one whole number"),
+        ("cutlass:f16:64", "no kernel 'cutlass'"),
+        ("simt:f16:64", "simt has no f16"),
+        ("simt:f32:64:mode=tf32", "a setting of cublas"),
+        ("cublas:f64:64:compute=32f", "does not go with f64"),
+        ("cublas:tf32:64:mode=pedantic", "takes no other mode"),
+        ("cublas:f16:64:repeat=2", "'repeat' is not a key"),
+        ("cublas:f16:64:batch=2:batch=3", "twice"),
+        ("cublas:f16:64:batch=0", "batch"),
+        ("cublas:f16:64:lda=63", "shorter than a stored row"),
+    ],
+)
+def test_bad_notation_names_the_cause(typed, cause):
+    with pytest.raises(Refusal, match=cause):
+        Gemm.parse(typed)
+
+
+def test_sizes_are_row_major():
+    gemm = Gemm.parse("cublas:i8:2x3x5:layout=TN:batch=7:ldb=4")
+    assert gemm.storage == ((5, 2, 2), (5, 3, 4), (2, 3, 3))
+    assert gemm.operand_bytes == (70, 140, 168)
+    assert gemm.flop == 420
+    assert gemm.cublas_call == "NT, m=3, n=2, k=5"
+
+
+_WORDS = "cublas simt mma wgmma f64 f32 tf32 f16 fp8 1 4096 8x9x10 -1 1e3 x = mode=tf32 layout=tt batch=2 repeat=9"
+_PIECES = st.sampled_from([*_WORDS.split(), "sms=4", "slim=1", "compute=16f", "lda=99999", "batch=nan"]) | st.text()
+
+
+@settings(derandomize=True, max_examples=400, deadline=None)
+@given(st.sampled_from(["", "cublas:f16:", "simt:f32:64:"]), st.lists(_PIECES, max_size=5))
+def test_any_text_is_refused_or_reads_back(start, pieces):
+    text = start + ":".join(pieces)
+    for parse in (parse_sizes, parse_series):
+        with contextlib.suppress(Refusal):
+            parse(text)
+    try:
+        slot = StreamSpec.parse(text)
+    except Refusal:
+        return
+    assert StreamSpec.parse(str(slot)) == slot
+
+
+def test_size_lists():
+    assert parse_sizes("256..1500, 1; 4088..4097+4,256") == (1, 256, 512, 1024, 4088, 4092, 4096)
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("", "not SIZE"),
+        ("0..8", "must rise"),
+        ("8..4", "must rise"),
+        ("1..9+0", "the step"),
+        ("4,096", "separators"),
+        ("1..2000000000+1", "at most 256"),
+    ],
+)
+def test_bad_size_lists_name_the_cause(typed, cause):
+    with pytest.raises(Refusal, match=cause):
+        parse_sizes(typed)
+
+
+@given(st.sets(st.integers(1, 40), min_size=1))
+def test_size_lists_read_back(sizes):
+    assert parse_sizes(format_sizes(sorted(sizes))) == tuple(sorted(sizes))
+
+
+@pytest.mark.parametrize(
+    ("capability", "f16", "f64"),
+    [((7, 5), "wmma", "cublas"), ((8, 0), "mma", "mma"), ((9, 0), "wgmma", "mma"), ((10, 0), "mma", "mma")],
+)
+def test_the_default_tensor_kernel_is_the_fastest_that_the_gpu_runs(capability, f16, f64):
+    assert (fastest_tensor_kernel("f16", capability), fastest_tensor_kernel("f64", capability)) == (f16, f64)
+
+
+def test_an_unavailable_kernel_has_a_reason():
+    assert why_unavailable("wgmma", "f16", (8, 6)) == "wgmma needs compute capability 9.0 exactly; this GPU has 8.6"
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("FP64", "f64"), ("fp32", "f32"), ("fp16", "f16"), ("int8", "i8")])
+def test_a_precision_may_be_spelled_as_in_data_sheets(typed, meant):
+    assert Gemm.parse(f"cublas:{typed}:64") == Gemm.parse(f"cublas:{meant}:64")
+
+
+@pytest.mark.parametrize("notation", ["h2d:256", "h2d:1.2.3mb", "elementwise:4096", "cublas:bf16:64:workspace=32"])
+def test_bytes_need_their_unit(notation):
+    with pytest.raises(Refusal, match="not a size with its unit"):
+        StreamSpec.parse(notation)
+
+
+def test_sizes_and_output_types_may_be_spelled_as_people_do():
+    assert str(StreamSpec.parse("h2d:1.5 GiB")) == "h2d:1536MiB" and str(StreamSpec.parse("h2d:2MB")) == "h2d:2000000B"
+    assert str(Gemm.parse("cublas:bf16:64:out=float32:workspace=0")) == "cublas:bf16:64:out=f32:workspace=0B"

@@ -1,0 +1,79 @@
+import io
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gemmscope.core.base import Refusal
+from gemmscope.core.matrices import Matrices
+from gemmscope.questions.modes.spec import ModesSpec
+from gemmscope.runs import store
+
+A, B = np.arange(6, dtype=np.float32).reshape(2, 3), np.arange(12, dtype=np.float32).reshape(3, 4)
+
+
+def saved(array, save=np.save):
+    file = io.BytesIO()
+    save(file, array)
+    return file.getvalue()
+
+
+def header_only(shape):
+    file = io.BytesIO()
+    np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("a", [np.asfortranarray(A), A.astype(">f4"), np.repeat(A, 2, axis=1)[:, ::2]])
+def test_order_and_byte_order_change_nothing(a):
+    read = Matrices.read(saved(a), saved(B))
+    assert read == Matrices.read(A, B) and (read.m, read.n, read.k, read.dtype) == (2, 4, 3, "f32")
+    assert np.array_equal(read.arrays()[0], A)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "cause"),
+    [
+        (saved(A), saved(B.T), "A is 2×3 and B is 4×3.*B would fit if it were transposed"),
+        (saved(np.where(A == 4, np.nan, A)), saved(B), "A holds NaN or Inf in 1 of its elements.*row 1, column 1"),
+        (saved(A), saved(np.full((3, 4), np.inf)), "B holds NaN or Inf in 12"),
+        (saved(np.array([[{}]])), saved(B), "A holds object values"),
+        (pickle.dumps(A), saved(B), "A is not a .npy file"),
+        (saved(A, np.savez), saved(B), "not savez"),
+        (b"", saved(B), "A is not a .npy file"),
+        (saved(A)[:-4], saved(B), "A is cut short"),
+        (saved(A[0]), saved(B), r"the shape \(3,\)"),
+        (saved(A.astype(complex)), saved(B), "complex128"),
+        (header_only((10**6, 10**6)), saved(B), "the limit is 67,108,864 elements"),
+        (saved(np.ones((10**4, 1))), saved(np.ones((1, 10**4))), "their product would be 10000×10000"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_input_is_refused_by_its_cause(a, b, cause):
+    with pytest.raises(Refusal, match=cause):
+        Matrices.read(a, b)
+
+
+def test_values_that_overflow_the_precision_are_refused():
+    with pytest.raises(Refusal, match=r"B holds a value of size 1\.1e\+06, which overflows f16"):
+        ModesSpec.on_matrices(Matrices.read(A, 1e5 * B), "f16")
+
+
+def test_the_command_measures_them_and_the_run_holds_no_value(cli, fake_gpu, tmp_path):
+    np.save(tmp_path / "a.npy", np.full((40, 30), 1234.5, np.float32))
+    np.save(tmp_path / "b.npy", np.ones((30, 20), np.float32))
+    status, output, _ = cli("modes", "--a", tmp_path / "a.npy", "--b", tmp_path / "b.npy", "-o", tmp_path / "run.json")
+    assert status == 0 and output.startswith("On a.npy × b.npy, cuBLAS's default FP32 has a relative error of 3.0e-06.")
+    assert "your own inputs" in output and "1234" not in (tmp_path / "run.json").read_text()
+    run = store.load(tmp_path / "run.json")
+    assert run.command.startswith("gemmscope modes cublas:f32 --a ") and run.spec.gemm.size_label == "40×20×30"
+    with pytest.raises(Refusal, match="does not store its matrices"):
+        run.spec.matrices.arrays()
+
+
+def test_a_missing_file_is_named_and_the_home_folder_understood(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    np.save(tmp_path / "a.npy", np.ones((2, 2)))
+    with pytest.raises(Refusal, match=r"b\.npy cannot be read"):
+        Matrices.read(Path("~/a.npy"), Path("~/b.npy"))

@@ -1,0 +1,170 @@
+"""gemmscope.matmul on CuPy arrays and PyTorch tensors."""
+
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import gemmscope
+from gemmscope.core.paths import APP_DIR
+
+pytestmark = pytest.mark.gpu
+
+TOLERANCE = {"float64": 1e-14, "float32": 2e-6, "float16": 1e-3, "bfloat16": 8e-3}
+# One launch; repacking; K cut into pieces; and for f32, hybrid.
+SIZES = [(256, 256, 64), (131, 259, 67), (64, 64, 16384), (1536, 1280, 1024)]
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+def numbers(*shape, dtype="float32"):
+    return np.random.default_rng().standard_normal(shape).astype(dtype)
+
+
+def on_host(array):
+    return array.get().astype(float) if hasattr(array, "get") else array.cpu().double().numpy()
+
+
+def assert_product(c, a, b):
+    expected = on_host(a) @ on_host(b)
+    assert (tuple(c.shape), c.dtype) == (expected.shape, a.dtype)
+    tolerance = TOLERANCE[str(a.dtype).removeprefix("torch.")]
+    assert np.linalg.norm(on_host(c) - expected) <= tolerance * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16"])
+def test_cupy_arrays_at_new_addresses(cupy, dtype):
+    for m, n, k in SIZES:
+        pairs = [[cupy.asarray(numbers(*shape, dtype=dtype)) for shape in ((m, k), (k, n))] for _ in range(2)]
+        for c, pair in zip([gemmscope.matmul(*pair) for pair in pairs], pairs, strict=True):
+            assert_product(c, *pair)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_views_of_tensors(torch, dtype):
+    x, y = (torch.randn(2, 400, 520, device="cuda", dtype=getattr(torch, dtype)) for _ in range(2))
+    for a, b in [(x, y[0].T), (x.mT, y), (x[0, 1:, 1:], y[1, :300, 1:].T), (x[0, 0], y[0].T), (x, y[0, 0])]:
+        assert_product(gemmscope.matmul(a, b), a, b)
+    canvas = torch.zeros(402, 416, device="cuda", dtype=x.dtype)
+    out = canvas[1:401, 1:401]
+    assert gemmscope.matmul(x[0], y[0].T, out=out) is out
+    assert_product(out, x[0], y[0].T)
+    out.zero_()
+    assert not canvas.any()
+
+
+def test_empty_arrays(torch):
+    assert gemmscope.matmul(torch.ones(0, 4, device="cuda"), torch.ones(4, 5, device="cuda")).shape == (0, 5)
+    assert gemmscope.matmul(torch.ones(2, 0, device="cuda"), torch.ones(0, 1, device="cuda")).tolist() == [[0], [0]]
+
+
+def test_it_follows_the_current_stream(torch):
+    a, b = torch.zeros(1024, 1024, device="cuda"), torch.randn(1024, 1024, device="cuda")
+    gemmscope.matmul(a, b)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**8)
+        c = gemmscope.matmul(gemmscope.matmul(a.normal_(), b), b)
+    torch.cuda.synchronize()
+    assert_product(c, (a.double() @ b.double()).float(), b)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_chain_of_products_waits_for_each_link(torch, dtype):
+    """Each kernel starts before the last has ended, and reads what that one writes. Small integers keep it exact."""
+    start = torch.randint(-9, 10, (1024, 1024), device="cuda").to(getattr(torch, dtype))
+    shift = torch.eye(1024, device="cuda", dtype=start.dtype).roll(1, 1)
+    gemmscope.matmul(start, shift)
+    torch.cuda._sleep(10**7)
+    x = start
+    for _ in range(50):
+        x = gemmscope.matmul(x, shift)
+    assert torch.equal(x, start.roll(50, 1))
+
+
+@pytest.mark.gpu(at_least=(8, 0))
+def test_small_products_that_wait_in_the_stream_keep_their_own_arrays(torch):
+    """Each call rewrites the arguments of the same three launches."""
+    pairs = [torch.randn(2, 256, 256, device="cuda").unbind() for _ in range(30)]
+    gemmscope.matmul(*pairs[0], kernel="hybrid")
+    torch.cuda._sleep(10**8)
+    products = [gemmscope.matmul(*pair, kernel="hybrid") for pair in pairs]
+    for c, pair in zip(products, pairs, strict=True):
+        assert_product(c, *pair)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_pytorch_graph(torch, dtype):
+    for m, n, k in SIZES:
+        a, b = (torch.randn(shape, device="cuda", dtype=getattr(torch, dtype)) for shape in ((m, k), (k, n)))
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            c = gemmscope.matmul(a, b)
+        for _ in range(2):
+            a.normal_()
+            graph.replay()
+            assert_product(c, a, b)
+
+
+def test_a_cupy_graph(cupy):
+    for m, n, k in SIZES:
+        a, b = cupy.asarray(numbers(m, k)), cupy.asarray(numbers(k, n))
+        with cupy.cuda.Stream() as stream:
+            stream.begin_capture()
+            c = gemmscope.matmul(a, b)
+            graph = stream.end_capture()
+            for _ in range(2):
+                a.set(numbers(m, k))
+                graph.launch()
+                assert_product(c, a, b)
+
+
+def test_threads_with_the_same_shapes(cupy):
+    pairs = [(cupy.asarray(numbers(64, 4096)), cupy.asarray(numbers(4096, 64))) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda pair: [gemmscope.matmul(*pair) for _ in range(200)], pairs))
+    for products, pair in zip(results, pairs, strict=True):
+        assert_product(products[0], *pair)
+        assert all(np.array_equal(c.get(), products[0].get()) for c in products)
+
+
+def test_refusals(torch, cupy):
+    x = torch.ones(8, 8, device="cuda")
+    refused = {
+        "numpy.ndarray": (numbers(8, 8), numbers(8, 8)),
+        "torch.Tensor and cupy.ndarray": (x, cupy.asarray(x)),
+        "on cpu": (x, x.cpu()),
+        "sparse": (x, x.to_sparse()),
+        "autograd": (x, x.clone().requires_grad_()),
+        "float32 and float16": (x, x.half()),
+        "not int32": (x.int(), x.int()),
+        "out has the shape": (x, x, x[:4].clone()),
+        "within the memory": (x, x.clone(), x),
+        "not one of": (x, x, None, "cublas"),
+        "wmma has no f32": (x, x, None, "wmma"),
+    }
+    for cause, arguments in refused.items():
+        with pytest.raises(ValueError, match=cause):
+            gemmscope.matmul(*arguments)
+
+
+@pytest.mark.alone
+def test_timing_of_a_warm_call(torch):
+    """In a new process: CUPTI slows every launch of one in which it has ever recorded."""
+    script = [sys.executable, "-m", "tests.library.matmul_calls"]
+    printed = subprocess.run(script, cwd=APP_DIR, stdout=subprocess.PIPE, text=True, check=True).stdout
+    print(printed)
+    microseconds = json.loads(printed)
+    assert microseconds["float16"] < 20
+    # Three launches are mostly the driver's time, which on a slow host makes PyTorch's own call pass 20 µs too.
+    assert microseconds["float32 by hybrid"] < max(20, 1.1 * microseconds["float32 by PyTorch"])

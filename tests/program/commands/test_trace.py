@@ -1,0 +1,140 @@
+import subprocess
+import sys
+
+import pytest
+
+import gemmscope
+from gemmscope.cli import main
+from gemmscope.core.base import MeasurementError
+from gemmscope.program.record import tracing
+from gemmscope.runs import saved, store
+from tests.conftest import has_gpu
+from tests.fakes import tracer
+from tests.program.read.writing import lt_call
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capfd):
+    """Runs a command line in `tmp_path`, and captures the program's output with its own."""
+    monkeypatch.setattr(tracing, "load_tracer", lambda: tracer)
+    monkeypatch.chdir(tmp_path)
+
+    def call(*words):
+        with pytest.raises(SystemExit) as exit_info:
+            main([str(word) for word in words])
+        return subprocess.CompletedProcess(words, exit_info.value.code, *capfd.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def traced(command, tmp_path):
+    def run(body, *arguments, output="run.json"):
+        (tmp_path / "beside.py").write_text("from tests.fakes.tracer import launch")
+        (tmp_path / "script.py").write_text(f"import os, sys, threading\nfrom beside import launch\n{body}")
+        return command("trace", "-o", tmp_path / output, tmp_path / "script.py", *arguments)
+
+    return run
+
+
+def test_the_script_runs_as_python_would_run_it(traced, tmp_path):
+    body = """
+print(__name__, sys.argv[1:], flush=True)
+os.chdir("/")
+launch()
+if os.fork() == 0:
+    sys.exit(0)
+os.wait()
+threading.Timer(0.2, launch).start()
+sys.exit(7)"""
+    done = traced(body, "-o", "--help", "a b")
+    assert (done.returncode, done.stdout.splitlines()[0]) == (7, "__main__ ['-o', '--help', 'a b']")
+    assert done.stdout.count("It ended with exit status 7") == 1 and "stream 8 |" in done.stdout
+    run = store.load(tmp_path / "run.json")
+    assert run.command.endswith("script.py -o --help 'a b'")
+    assert [entry.id for entry in saved.entries()] == [saved.id_of(run)]
+
+
+def test_an_exception_shows_only_the_scripts_frames_and_keeps_the_trace(traced, tmp_path):
+    done = traced("launch()\n1 / 0")
+    assert done.returncode == 1
+    assert done.stderr.count('File "') == 1 and "ZeroDivisionError" in done.stderr
+    assert store.load(tmp_path / "run.json").results[0].ending == "exit status 1"
+
+
+def test_modules_commands_and_children_are_traced(command, tmp_path):
+    (tmp_path / "job.py").write_text("import sys\nfrom tests.fakes.tracer import launch\nlaunch()\nprint(sys.argv[1:])")
+    (tmp_path / "both.sh").write_text(f"#!/bin/sh\n{sys.executable} job.py\n{sys.executable} job.py $1")
+    (tmp_path / "both.sh").chmod(0o755)
+    for words, launches in ((["-m", "job"], 1), (["both.sh"], 2)):
+        done = command("trace", "-o", "run.json", *words, "--skip")
+        assert done.returncode == 0 and "['--skip']" in done.stdout, done.stderr
+        assert len(store.load(tmp_path / "run.json").results[0].shape) == launches
+
+
+def test_sigterm_ends_the_program_and_keeps_its_trace(traced):
+    done = traced("import time\nlaunch()\ntime.sleep(0.2)\nos.kill(os.getppid(), 15)\ntime.sleep(30)")
+    assert done.returncode == 143 and "It ended with signal 15" in done.stdout
+
+
+def test_a_script_without_kernels_is_told_so(traced):
+    done = traced("sys.exit(3)")
+    assert done.returncode == 3 and "No kernel was recorded" in done.stderr
+
+
+def test_a_run_named_csv_is_said_to_be_json_and_the_remedy_gives_a_table(traced, command, tmp_path):
+    done = traced("launch()", output="kernels.csv")
+    assert done.returncode == 0 and "holds JSON" in done.stderr and "`gemmscope report`" in done.stderr
+    report = command("report", tmp_path / "kernels.csv", "--csv")
+    assert report.returncode == 0 and "launches" in report.stdout.splitlines()[0].split(",")
+
+
+def test_bad_input_runs_nothing(cli, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("print('ran')")
+    for words in (["missing.py"], ["-o", script, script], ["-o", tmp_path / "no" / "run.json", script]):
+        assert cli("trace", *words)[:2] == (2, "")
+
+
+@pytest.mark.skipif(has_gpu(), reason="needs a machine without a GPU")
+def test_without_a_gpu_the_script_is_not_started(cli, tmp_path):
+    (tmp_path / "script.py").write_text("print('ran')")
+    status, out, err = cli("trace", tmp_path / "script.py")
+    assert (status, out) == (1, "") and "gemmscope doctor" in err
+
+
+def test_a_block_keeps_what_ran_before_its_exception(monkeypatch, tmp_path):
+    monkeypatch.setattr(tracing, "load_tracer", lambda: tracer)
+    with pytest.raises(KeyError), gemmscope.trace() as run:
+        tracer.launch()
+        with pytest.raises(MeasurementError, match="until its `with` block has ended"):
+            run.save(tmp_path / "early.json")
+        raise KeyError
+    assert run.verdict.startswith("The traced block spent 100%") and run.verdict in str(run)
+    assert run.table["launches"].tolist() == [1]
+    assert run.timeline.data[0].type == "bar"
+    run.save(str(tmp_path / "run.json"))
+    assert store.load(tmp_path / "run.json").results[0].ending == "KeyError"
+
+
+def test_a_script_may_rewrap_its_output(traced):
+    done = traced("import io\nsys.stdout = io.TextIOWrapper(sys.stdout.detach(), 'utf-8')\nlaunch()")
+    assert done.returncode == 0 and "GPU time" in done.stdout
+
+
+@pytest.mark.skipif(has_gpu(), reason="needs a machine without a GPU")
+def test_a_native_programs_log_is_advised_on_and_without_a_gpu_the_savings_stay_empty(command, tmp_path):
+    (tmp_path / "line").write_text(lt_call("768 50257 768", "768 8192 768", "50257 8192 50257"))
+    (tmp_path / "a.out").write_text("#!/bin/sh\necho own output\ncat line > $CUBLASLT_LOG_FILE")
+    (tmp_path / "a.out").chmod(0o755)
+    done = command("advise", "--csv", "./a.out")
+    assert (done.returncode, done.stdout.splitlines()[1:]) == (0, ["Pad 50257 to 50304,1,,"])
+    assert "own output" in done.stderr and "no saving is measured" in done.stderr
+
+
+def test_after_sigterm_advise_starts_no_replay(command, fake_gpu, tmp_path):
+    (tmp_path / "line").write_text(lt_call("768 50257 768", "768 8192 768", "50257 8192 50257"))
+    (tmp_path / "a.out").write_text("#!/bin/sh\ncat line > $CUBLASLT_LOG_FILE\nsleep 0.2\nkill $PPID\nexec sleep 30")
+    (tmp_path / "a.out").chmod(0o755)
+    done = command("advise", "--csv", "./a.out")
+    assert (done.returncode, done.stdout.splitlines()[1:]) == (143, ["Pad 50257 to 50304,1,,"])

@@ -1,0 +1,37 @@
+import json
+
+from gemmscope.program.trace import figures
+from gemmscope.questions.compare import matching
+from gemmscope.runs import perfetto
+from tests.fakes import traces
+
+PAIR = [("yes", 0, 0, 300), ("no", 1, 200, 300)]
+
+
+def test_a_long_trace_is_drawn_small_and_zooms_to_single_kernels():
+    run = traces.run(traces.loop(100_000))
+    whole = figures.charts(run)["timeline"]
+    assert len(whole.to_json()) < 300_000 and {part.type for part in whole.data} == {"scatter"}
+    near = figures.charts(run, zoom=(100.0, 100.099))["timeline"]
+    assert [len(part.x) for part in near.data if part.type == "bar"] == [10, 10]
+    assert near.layout.xaxis.range == whole.layout.xaxis.range
+
+
+def test_the_table_sums_by_name():
+    rows = figures.table(traces.run([*PAIR, ("no", 1, 300, 700)]))
+    assert rows[["kernel_name", "launches", "time_us", "percent", "tensor_cores"]].to_numpy().tolist() == [
+        ["add", 2, 500, 62.5, "no"],
+        ["gemm<half>", 1, 300, 37.5, "yes"],
+    ]
+
+
+def test_names_stay_text_in_the_charts():
+    hostile = traces.FUNCTIONS["no"].model_copy(update={"name": "<a href='x'>", "library": "<a href='y'>"})
+    run = traces.run([("no", 0, 0, 1)], script="<a href='z'>.py", functions=[hostile])
+    assert all("<a " not in json.dumps(json.loads(chart.to_json())) for chart in figures.charts(run).values())
+
+
+def test_exports_and_comparison():
+    events = json.loads(perfetto.to_trace(traces.run(PAIR)))["traceEvents"]
+    assert [(event["ts"], event["dur"]) for event in events if event["ph"] == "X"] == [(0, 300), (200, 100)]
+    assert matching.compare(traces.run(PAIR), traces.run([("yes", 0, 0, 600), PAIR[1]]), 0.03).having("worse")
