@@ -1,0 +1,125 @@
+"""The script of a plain `advise`: record a few steps, some of them under the profiler, and time the next ones."""
+
+from __future__ import annotations
+
+import _thread
+import time
+from collections import deque
+from collections.abc import Callable, Generator
+from typing import Any
+
+from . import device, recorder
+from .session import Script, Session, Step
+
+_LONG_STEP_MS = 1000
+_FEWEST_RECORDED, _MOST_RECORDED, _RECORDED_MS = 2, 20, 200
+_MOST_COMPILING_STEPS, _MOST_TIMED, _MOST_MARKED, _MARKS_AT_ONCE = 50, 32, 20_000, 16
+# After this many steps' time without one, the program has gone on to other work.
+_OVERDUE_STEPS, _LEAST_OVERDUE_SECONDS = 4, 0.1
+
+
+def watch(session: Session) -> Script:
+    try:
+        usual = yield from record_steps(session)
+        yield from _time_steps(session, usual)
+    finally:
+        recorder.sample()
+    yield from _mark_steps(session, usual)
+
+
+def record_steps(session: Session, agreed: Callable[[bool], bool] = bool) -> Generator[None, Step, Step]:
+    """Returns a usual step. `agreed` makes one decision of the ranks' own, where they must stay in lockstep."""
+    recorder.resume()
+    for _ in range(_MOST_COMPILING_STEPS):
+        usual = yield from _one_step(session, "steady")
+        if agreed(not usual.compiled):
+            break
+    steps = 1 if agreed(usual.host_ms > _LONG_STEP_MS) else 2
+    profiling = session.profiler.start()
+    for _ in range(steps):
+        yield from _one_step(session, "profiled" if profiling else "steady")
+    session.profiler.stop()
+    # Writing the profile has kept the GPU waiting.
+    yield from _one_step(session, "disturbed" if profiling else "steady")
+    recorded_ms = 0.0
+    for count in range(1, _MOST_RECORDED + 1):
+        step = yield from _one_step(session, "steady")
+        recorded_ms += step.host_ms
+        # An evaluation adds calls to a step.
+        usual = min(step, usual, key=lambda step: len(step.calls))
+        if agreed(count >= _FEWEST_RECORDED and recorded_ms >= _RECORDED_MS):
+            break
+    return usual
+
+
+def _one_step(session: Session, kind: str) -> Generator[None, Step, Step]:
+    step = yield
+    session.channel.send("steps", ends=[(step.end_ns, "warm_up" if step.compiled else kind)])
+    return step
+
+
+def _time_steps(session: Session, usual: Step) -> Script:
+    """Nothing is recorded and the host never waits for the GPU, so the program runs as it would alone."""
+    pending: deque[tuple[Any, Any]] = deque()
+    samples: list[float] = []
+
+    def report() -> None:
+        while pending and device.reached(pending[0][1]):
+            samples.append(device.ms_between(*pending.popleft()))
+        session.channel.send("timed", samples=samples)
+
+    pause = _Pause(max(_OVERDUE_STEPS * usual.host_ms / 1e3, _LEAST_OVERDUE_SECONDS))
+    began = None
+    try:
+        for count in range(_MOST_TIMED + 1):
+            step = yield
+            if not pause.extend():
+                break
+            ended = device.mark()
+            if began and step.is_like(usual):
+                pending.append((began, ended))
+            began = ended
+            # The program may be killed at any time.
+            if count & (count - 1) == 0:
+                report()
+    finally:
+        pause.end()
+        report()
+
+
+class _Pause:
+    """It ends by itself where the steps stop, since what the program does next may be its main work."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._until, self._lasts = seconds, 0.0, True
+        recorder.pause()
+        self.extend()
+        _thread.start_new_thread(self._end_when_overdue, ())
+
+    def extend(self) -> bool:
+        self._until = time.monotonic() + self._seconds
+        return self._lasts
+
+    def end(self) -> None:
+        self._lasts = False
+
+    def _end_when_overdue(self) -> None:
+        while (left := self._until - time.monotonic()) > 0:
+            time.sleep(left)
+        if self._lasts:
+            self.end()
+            recorder.sample()
+
+
+def _mark_steps(session: Session, usual: Step) -> Script:
+    step = yield
+    ends = [(step.end_ns, "disturbed")]
+    try:
+        for _ in range(_MOST_MARKED):
+            step = yield
+            ends.append((step.end_ns, "steady" if step.is_like(usual) else "disturbed"))
+            if len(ends) == _MARKS_AT_ONCE:
+                session.channel.send("steps", ends=ends)
+                ends = []
+    finally:
+        session.channel.send("steps", ends=ends)

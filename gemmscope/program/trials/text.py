@@ -1,0 +1,138 @@
+"""The trials in words."""
+
+import textwrap
+
+from gemmscope.program.trials.results import Trial, Trials
+
+_WIDTH = 120
+# Rounding to bf16 alone moves a deep model's outputs by about 1%.
+_LARGE_CHANGE, _ROUNDING = 0.05, 1e-5
+_FAILURES = {"raised": "raised", "nan": "gave NaN", "timed_out": "timed out", "crashed": "crashed the program"}
+
+
+def ms(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 10 else f"{value:#.3g}"
+
+
+def headline(trials: Trials) -> str:
+    """Empty where no remedy was kept."""
+    best = trials.everything
+    if not (best and best.after and trials.baseline):
+        return ""
+    before, after = trials.baseline.ms, best.after.ms
+    return (
+        f"A step goes from {ms(before)} to {ms(after)} ms ({before / after:.2f}× as fast) with {titles(trials, best)}."
+    )
+
+
+def titles(trials: Trials, total: Trial) -> str:
+    known = {trial.remedy: trial.title for trial in trials.trials}
+    *others, last = (known[key] for key in total.on if key in known)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def outcome(trial: Trial) -> str:
+    if trial.after and trial.before_ms:
+        verdict = {"kept": "kept", "slower": "slower"}.get(trial.outcome, "no measurable gain")
+        return f"{ms(trial.before_ms)} → {ms(trial.after.ms)} ms, {verdict}"
+    if trial.outcome in _FAILURES:
+        return f"{_FAILURES[trial.outcome]}: {trial.detail}"
+    return trial.detail or "not reached"
+
+
+def as_text(trials: Trials) -> str:
+    """The table, the two totals and their lines, without the headline."""
+    parts = []
+    if trials.baseline:
+        ranks = f", on the slowest of {trials.ranks} ranks" if trials.ranks > 1 else ""
+        parts.append(_wrap(f"Tried in the program, each on top of those kept. A step ends with {trials.step}{ranks}."))
+        parts[-1] += f"\n{_table(trials)}"
+        parts += _totals(trials)
+    if closing := [*_not_tried(trials), *(f"{caution}." for caution in cautions(trials))]:
+        parts.append("\n".join(map(_wrap, closing)))
+    return "\n\n".join(parts)
+
+
+def cautions(trials: Trials) -> list[str]:
+    """Sentences without their full stops."""
+    found = list(trials.notes)
+    change = trials.everything.total_output_change or 0 if trials.everything else 0
+    if trials.output_noise > _ROUNDING and any(trial.compile_seconds for trial in trials.trials):
+        found.append(
+            "Compiled code draws other random numbers, as for dropout. That alone moves this model's outputs by "
+            f"{trials.output_noise:.1e}, so a change of about that size is no error"
+        )
+    if change > max(_LARGE_CHANGE, 2 * trials.output_noise):
+        found.append(f"The outputs moved by {change:.0%}: check the loss or accuracy before you keep all the lines")
+    if trials.steps_needed:
+        found.append(
+            f"The program ended before the trials did. Give it about {trials.steps_needed} more steps for the rest"
+        )
+    return found
+
+
+def _table(trials: Trials) -> str:
+    assert trials.baseline
+    rows = [
+        ("", "ms a step", "peak GiB", "outputs moved", ""),
+        ("As it is", ms(trials.baseline.ms), _gib(trials.baseline.peak_bytes), "", ""),
+    ]
+    tried = [trial for trial in trials.trials if trial.outcome not in ("not_applicable", "not_reached")]
+    for series in ("everything", "same_precision"):
+        members = [trial for trial in tried if trial.series == series]
+        if members and series == "same_precision":
+            rows.append(("Again, with the precision unchanged:", "", "", "", ""))
+        rows += map(_row, members)
+    width = max(len(row[0]) for row in rows)
+    return "\n".join(f"  {a:<{width}}  {b:>9}  {c:>8}  {d:>13}  {e}".rstrip() for a, b, c, d, e in rows)
+
+
+def _row(trial: Trial) -> tuple[str, str, str, str, str]:
+    if not trial.after:
+        return f"+ {trial.title}", "", "", "", outcome(trial)
+    verdict = {"kept": f"saves {ms(abs(trial.saved_ms))} ms", "slower": "slower"}.get(
+        trial.outcome, "no measurable gain"
+    )
+    compiling = f", compiled in {trial.compile_seconds:.0f} s" if trial.compile_seconds >= 1 else ""
+    figures = ms(trial.after.ms), _gib(trial.after.peak_bytes), _change(trial.output_change)
+    return f"+ {trial.title}", *figures, verdict + compiling
+
+
+def _totals(trials: Trials) -> list[str]:
+    everything, same = trials.everything, trials.same_precision
+    if not everything:
+        return []
+    if everything == same:
+        return [_total(trials, "With everything, and the precision unchanged", everything)]
+    unchanged = "With the precision unchanged"
+    nothing = f"{unchanged}: {'not measured yet' if trials.steps_needed else 'no remedy that was tried gains'}."
+    return [_total(trials, "With everything", everything), _total(trials, unchanged, same) if same else nothing]
+
+
+def _total(trials: Trials, name: str, total: Trial) -> str:
+    assert trials.baseline and total.after
+    moved = "" if total.total_output_change is None else f", outputs moved by {_change(total.total_output_change)}"
+    place = trials.paste_before or "the loop"
+    head = f"{name}: {ms(trials.baseline.ms)} → {ms(total.after.ms)} ms{moved}. Paste before {place}:"
+    return "\n".join([_wrap(head), *(f"    {line}" for line in total.all_lines)])
+
+
+def _not_tried(trials: Trials) -> list[str]:
+    reasons: dict[str, list[str]] = {}
+    for trial in trials.trials:
+        if trial.outcome in ("not_applicable", "not_reached") and trial.series == "everything":
+            reasons.setdefault(outcome(trial), []).append(trial.title)
+    listed = "; ".join(f"{', '.join(names)} ({reason})" for reason, names in reasons.items())
+    return [f"Not tried: {listed}."] if listed else []
+
+
+def _gib(size: int) -> str:
+    return f"{size / 2**30:.2f}" if size else ""
+
+
+def _change(value: float | None) -> str:
+    return "not compared" if value is None else f"{value:.1e}" if value else "0"
+
+
+def _wrap(paragraph: str) -> str:
+    return textwrap.fill(paragraph, _WIDTH, break_on_hyphens=False)
