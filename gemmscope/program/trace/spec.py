@@ -14,7 +14,14 @@ from gemmscope.core.run import Run, Spec
 _Count = Annotated[int, Field(ge=0, lt=2**53)]
 _Column = Annotated[tuple[_Count, ...], Field(min_length=1, max_length=MOST_RECORDS)]
 _Note = Annotated[str, Field(max_length=400)]
-NO_GEMM = -1
+# The host's calls begin before the first kernel, which is the time axis's zero.
+_Moment = Annotated[int, Field(gt=-(2**53), lt=2**53)]
+LONGEST_NAME = 200
+_Name = Annotated[str, Field(max_length=LONGEST_NAME)]
+NO_GEMM = NO_ORIGIN = -1
+_OriginIndex = Annotated[int, Field(ge=NO_ORIGIN)]
+
+StepKind = Literal["steady", "warm_up", "profiled", "disturbed"]
 
 
 class TraceSpec(Spec):
@@ -79,6 +86,52 @@ class Copy(NamedTuple):
     duration_ns: _Count
     bytes: _Count
     pageable: bool = False
+    queued_ns: _Count = 0
+    origin: _OriginIndex = NO_ORIGIN
+
+
+class Origin(NamedTuple):
+    """What in a PyTorch program is behind a launch, a copy or a wait. Any part may be unknown, and is then empty."""
+
+    operator: _Name = ""
+    """The one that tells what is computed, such as `aten::mm`."""
+    inputs: _Name = ""
+    """Such as `bf16 4096×768, bf16 768×3072`."""
+    flop: Annotated[float, Field(ge=0, lt=1e24)] = 0
+    """Of the operator's call. Only the longest of the call's kernels has it."""
+    phase: Literal["", "backward", "optimizer", "data"] = ""
+    module: _Name = ""
+    line: _Name = ""
+    """The user's `file.py:LINE`. In the backward pass, this and the module are those of the forward call."""
+
+
+class Wait(NamedTuple):
+    """A call in which the host waited for the GPU."""
+
+    process: NonNegativeInt
+    """An index into the trace's processes, or 0 where it lists none."""
+    start_ns: _Moment
+    duration_ns: _Count
+    call: _Name
+    origin: _OriginIndex = NO_ORIGIN
+
+
+class Range(NamedTuple):
+    """An NVTX range or a `record_function`, on the host."""
+
+    process: NonNegativeInt
+    start_ns: _Moment
+    duration_ns: _Count
+    name: _Name
+
+
+class StepMark(NamedTuple):
+    """A step as the host ran it. The GPU may run its kernels later."""
+
+    process: NonNegativeInt
+    start_ns: _Moment
+    duration_ns: _Count
+    kind: StepKind = "steady"
 
 
 class Process(Frozen):
@@ -114,11 +167,21 @@ class Trace(Frozen):
     """Empty for a single process. Otherwise each stream belongs to one of them."""
     notes: Annotated[tuple[_Note, ...], Field(max_length=12)] = ()
     """What else the reader should know of the recording, as sentences without their full stops."""
+    queued_ns: Annotated[tuple[_Count, ...], Field(max_length=MOST_RECORDS)] = ()
+    """A column: how long before a kernel's start the host launched it, or 0. Empty where none is known."""
+    origins: Annotated[tuple[Origin, ...], Field(max_length=MOST_RECORDS)] = ()
+    origin: Annotated[tuple[_OriginIndex, ...], Field(max_length=MOST_RECORDS)] = ()
+    """A column of indices into `origins`, or NO_ORIGIN. Empty where no launch has one."""
+    waits: Annotated[tuple[Wait, ...], Field(max_length=MOST_RECORDS)] = ()
+    ranges: Annotated[tuple[Range, ...], Field(max_length=MOST_RECORDS)] = ()
+    steps: Annotated[tuple[StepMark, ...], Field(max_length=MOST_RECORDS)] = ()
+    step_name: _Name = ""
+    """What marks `steps`, such as `AdamW.step() at train.py:47`."""
 
     @model_validator(mode="after")
     def _check_launches(self) -> Self:
         columns = (self.shape, self.stream, self.start_ns, self.duration_ns, self.gemm, self.graphed)
-        if len({len(column) for column in columns if column}) > 1:
+        if len({len(column) for column in (*columns, self.queued_ns, self.origin) if column}) > 1:
             raise ValueError("the columns of launches differ in length")
         if (
             max(self.shape) >= len(self.shapes)
@@ -130,6 +193,9 @@ class Trace(Frozen):
             raise ValueError("the GEMMs of the launches are not those that the trace lists")
         if any(copy.stream >= len(self.streams) for copy in self.copies):
             raise ValueError("a copy names a stream that the trace does not have")
+        named = (*self.origin, *(copy.origin for copy in self.copies), *(wait.origin for wait in self.waits))
+        if max(named, default=NO_ORIGIN) >= len(self.origins):
+            raise ValueError("a launch, copy or wait names an origin that the trace does not have")
         owned = sorted(stream for process in self.processes for stream in process.streams)
         if self.processes and owned != list(range(len(self.streams))):
             raise ValueError("each stream must belong to one process")

@@ -12,7 +12,7 @@ from gemmscope.core.base import Refusal
 from gemmscope.core.wording import call_label, counted, duration, listed, percent
 from gemmscope.program.trace.spec import NO_GEMM, Trace, TraceRun, TraceSpec
 
-_COLUMNS = ("shape", "start_ns", "duration_ns", "graphed")
+_COLUMNS = ("shape", "start_ns", "duration_ns", "graphed", "queued_ns", "origin")
 
 
 @functools.lru_cache(maxsize=2)
@@ -32,6 +32,7 @@ def launches(trace: Trace) -> pd.DataFrame:
 def copies(trace: Trace) -> pd.DataFrame:
     """A row for each memcpy and memset, with times in microseconds."""
     types = {"kind": str, "stream": int, "start_ns": int, "duration_ns": int, "bytes": int, "pageable": bool}
+    types |= {"queued_ns": int, "origin": int}
     rows = pd.DataFrame(list(trace.copies), columns=list(types)).astype(types)
     return rows.assign(**_times(rows.pop("start_ns").to_numpy(), rows.pop("duration_ns").to_numpy()))
 
