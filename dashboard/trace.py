@@ -11,8 +11,7 @@ from dashboard.text import plain, sentence
 from gemmscope.core.base import Refusal
 from gemmscope.core.run import Run
 from gemmscope.program.advise import figures as advise
-from gemmscope.program.advise.remedies import candidates
-from gemmscope.program.advise.spec import AdviseRun
+from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
 from gemmscope.program.read import files
 from gemmscope.program.trace.spec import TraceRun
 from gemmscope.program.trace.verdict import of_process
@@ -76,7 +75,7 @@ def _replay(screen: Screen, run: TraceRun) -> bool:
         return False
     if not (queue := gpus.choose(search.result())):
         return False
-    spec = candidates.spec_of(run)
+    spec = AdviseSpec.of_trace(run)
     if (slot := measuring.slot_of("advise")) and slot.shown and slot.shown.spec != spec:
         slot.shown = None
     request = Request(spec, math.inf, invitation="Run replays these GEMMs here, and measures what each change saves.")

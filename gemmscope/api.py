@@ -16,9 +16,13 @@ from gemmscope.core.base import MeasurementError, Refusal, explain
 from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.run import Spec
-from gemmscope.doctor.checks import open_gpus
+from gemmscope.doctor.checks import NoGpu, open_gpus
+from gemmscope.program import advising
+from gemmscope.program.advise.measure import has_points
+from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.read import asking
 from gemmscope.program.read.tally import Tally
+from gemmscope.program.record import programs
 from gemmscope.program.shapes.spec import FileSource, PresetSource
 from gemmscope.questions.compare.comparison import compare as compare
 from gemmscope.questions.gemm.spec import GemmListSpec
@@ -152,6 +156,45 @@ def shapes(
             source, understood = FileSource(file="-"), tally.understood("a list")
     result = _measure(understood.on(kernel.lower()).spec(source, Method.from_flags(sustained, cold, zeros)), gpu)
     result.warnings += [f"Skipped {row}" for row in understood.skipped]
+    return result
+
+
+@_plain_errors()
+def advise(
+    program: _Path,
+    *arguments: _Path | int | float,
+    module: bool = False,
+    skip: float = 0,
+    tokens: int | None = None,
+    backward: bool = False,
+    dtype: str | None = None,
+    column_major: bool = False,
+    gpu: int | None = None,
+) -> Result:
+    """Say where a program's step goes and what to change, as in `advise("train.py", "--steps", 20)`.
+
+    `program` may also be a trace, log, table or config.json. A trace needs no GPU.
+    """
+    words = [str(word) if isinstance(word, int | float) else os.fspath(word) for word in (program, *arguments)]
+    reading = advising.Reading(tokens, backward, dtype, column_major)
+    if source := advising.file_to_read(words, reading, module=module, run_options=bool(skip)):
+        return _advice_on(advising.of_file(source), gpu)
+    ran = programs.run(words, module=module, skip=skip)
+    if not (subject := advising.of_program(ran)):
+        raise MeasurementError(ran.why_no_run)
+    return _advice_on(subject, gpu)
+
+
+def _advice_on(subject: advising.Subject, gpu: int | None) -> Result:
+    unreplayed = subject.earlier or AdviseRun.without_replays(subject.spec)
+    try:
+        result = Result(unreplayed) if unreplayed and not has_points(subject.spec) else _measure(subject.spec, gpu)
+    except NoGpu as error:
+        if not unreplayed:
+            raise
+        result = Result(unreplayed)
+        result.warnings.append(f"Nothing was replayed now, since there is no GPU to use: {error}")
+    result.warnings += [f"Skipped {row}" for row in subject.skipped]
     return result
 
 

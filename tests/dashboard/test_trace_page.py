@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gemmscope.program.advise.remedies import candidates
+from gemmscope.program.advise.spec import AdviseSpec
 from gemmscope.program.trace.spec import Process
 from gemmscope.runs import saved, store
 from tests.dashboard.driving import (
@@ -45,7 +45,7 @@ def test_traces_are_listed_by_name():
 
 def test_advice_on_two_processes_shows_them_together_and_apart():
     ranks = [Process(name=f"rank {rank}", streams=[rank]) for rank in (0, 1)]
-    saved.keep(made_up.run(candidates.spec_of(traces.run(traces.loop(4), processes=ranks)), []))
+    saved.keep(made_up.run(AdviseSpec.of_trace(traces.run(traces.loop(4), processes=ranks)), []))
     assert control(open_page("trace"), "process").options == ["All", "rank 0", "rank 1"]
     assert verdict(open_page("trace", process="1")).startswith("train.py spent none")
 

@@ -1,7 +1,7 @@
 """Made-up training steps, and the advice on them from the simulated GPU."""
 
 from gemmscope.program.advise.measure import points
-from gemmscope.program.advise.remedies import candidates
+from gemmscope.program.advise.spec import AdviseSpec
 from tests.fakes import made_up, simulated
 from tests.fakes.advise import time_us
 
@@ -18,7 +18,7 @@ def step(*gemms, other_us=5000, slower=1.0):
 
 
 def advised(traced):
-    run, measured = made_up.run(candidates.spec_of(traced), []), 0
+    run, measured = made_up.run(AdviseSpec.of_trace(traced), []), 0
     while len(every := points(run)) > measured:
         run, measured = (
             run.extended(tuple(simulated.measure("gemmscope.program.advise.measure", every[measured]))),

@@ -10,6 +10,7 @@ from gemmscope.core.kernel import Samples, Timing
 from gemmscope.core.run import Run, Spec
 from gemmscope.program.shapes.spec import LONGEST_NOTE, MOST_NOTES, MOST_SHAPES, FileSource, Shape
 from gemmscope.program.trace.spec import TraceRun, TraceSpec
+from gemmscope.program.trials.results import StepTime, Trials
 
 
 class AdviseSpec(Spec):
@@ -20,6 +21,14 @@ class AdviseSpec(Spec):
     traced: TraceRun | None = None
     shapes: Annotated[tuple[Shape, ...], Field(max_length=MOST_SHAPES)] = ()
     notes: Annotated[tuple[Annotated[str, Field(max_length=LONGEST_NOTE)], ...], Field(max_length=MOST_NOTES)] = ()
+    trials: Trials | None = None
+    """What `--try` measured in the program. It only holds results: nothing in a run file starts a trial."""
+    untraced_step: StepTime | None = None
+    """The program's step while nothing was recorded."""
+
+    @classmethod
+    def of_trace(cls, run: TraceRun) -> Self:
+        return cls(source=run.spec, traced=run)
 
     @model_validator(mode="after")
     def _check_program(self) -> Self:
@@ -49,5 +58,19 @@ class ReplayedCopy(Frozen):
     pinned_us: Samples
 
 
-class AdviseRun(Run[AdviseSpec, Replayed | ReplayedCopy]):
+class NotReplayed(Frozen):
+    """The only result of advice that rests on the trace and the trials alone."""
+
+    replayed: Literal[False]
+
+
+class AdviseRun(Run[AdviseSpec, Replayed | ReplayedCopy | NotReplayed]):
     experiment: Literal["advise"] = "advise"
+
+    @classmethod
+    def without_replays(cls, spec: AdviseSpec) -> Self | None:
+        """None for a log or a table, which names no GPU."""
+        if not spec.traced:
+            return None
+        created, conditions, results = spec.traced.created, spec.traced.conditions, (NotReplayed(replayed=False),)
+        return cls(created=created, spec=spec, conditions=conditions, results=results, complete=True)

@@ -9,7 +9,7 @@ from gemmscope.core.wording import call_label, counted, duration, gpu_name, perc
 from gemmscope.program.advise.remedies import candidates, gemm_changes, host_changes, replays
 from gemmscope.program.advise.remedies.change import Change
 from gemmscope.program.advise.remedies.replays import TOLERANCE, Replay
-from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
+from gemmscope.program.advise.spec import AdviseRun, AdviseSpec, NotReplayed
 from gemmscope.program.trace import gemms, host
 from gemmscope.program.trace import verdict as trace_analysis
 from gemmscope.program.trace.called import Called
@@ -36,8 +36,9 @@ def subject(spec: AdviseSpec) -> str:
 
 def of_run(run: AdviseRun | TraceRun) -> Advice:
     if isinstance(run, TraceRun):
-        return advise(candidates.spec_of(run))
-    return advise(run.spec, run.results, run.conditions.card)
+        return advise(AdviseSpec.of_trace(run))
+    results = [result for result in run.results if not isinstance(result, NotReplayed)]
+    return advise(run.spec, results, run.conditions.card)
 
 
 def advise(spec: AdviseSpec, results: Sequence[object] = (), measured_on: Card | None = None) -> Advice:

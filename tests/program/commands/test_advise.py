@@ -1,3 +1,6 @@
+import pytest
+
+import gemmscope
 from gemmscope import catalog
 from gemmscope.core.paths import RECORDED_DIR
 from gemmscope.doctor.checks import Finding, NoGpu
@@ -53,3 +56,18 @@ def test_saved_advice_keeps_its_savings_without_a_gpu(cli, monkeypatch):
     monkeypatch.setattr("gemmscope.terminal.execute.open_gpus", refuse)
     status, out, err = cli("advise", RECORDED_DIR / "advise-train.json")
     assert status == 0 and "(3 GEMMs): saves" in out and "the savings that the file holds" in err
+
+
+def test_python_advises_on_a_trace_without_a_gpu_and_its_run_reads_back(monkeypatch, tmp_path):
+    def refuse():
+        raise NoGpu(Finding("Driver", False, "none is installed", "install one"))
+
+    monkeypatch.setattr("gemmscope.api._queues", refuse)
+    store.save(traces.program(step(LAYER, *head(50257))), tmp_path / "t.json")
+    result = gemmscope.advise(tmp_path / "t.json")
+    assert result.table["change"][0] == "Pad 50257 to 50304" and result.table["saved_us"].isna().all()
+    assert "no GPU to use" in result.warnings[-1]
+    result.save(tmp_path / "a.json")
+    assert gemmscope.load(tmp_path / "a.json").verdict == result.verdict
+    with pytest.raises(ValueError, match="is read, not run"):
+        gemmscope.advise(tmp_path / "t.json", "--steps", 3)

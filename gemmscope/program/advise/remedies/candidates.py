@@ -13,7 +13,7 @@ from gemmscope.program.shapes import padding
 from gemmscope.program.shapes.spec import Shape
 from gemmscope.program.trace import host
 from gemmscope.program.trace.called import Called, in_trace
-from gemmscope.program.trace.spec import Trace, TraceRun
+from gemmscope.program.trace.spec import Trace
 
 LEAST_SHARE = 0.01
 """Of the program's time. A smaller saving is left out."""
@@ -41,10 +41,6 @@ class Candidates(NamedTuple):
     """Of each list at most one is advised. The likeliest stands first."""
     replays: dict[Called, list[Gemm]]
     """What to measure, with its variants."""
-
-
-def spec_of(run: TraceRun) -> AdviseSpec:
-    return AdviseSpec(source=run.spec, traced=run)
 
 
 def plan(spec: AdviseSpec, capability: Capability | None) -> Candidates:
