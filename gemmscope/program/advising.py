@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gemmscope.core.base import Refusal
 from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
 from gemmscope.program.read import asking, files
-from gemmscope.program.read.tally import Understood
+from gemmscope.program.read.tally import Skipped, Understood
 from gemmscope.program.record import programs
 from gemmscope.program.shapes.spec import MOST_NOTES, FileSource
 
@@ -25,7 +25,7 @@ class Subject(NamedTuple):
     spec: AdviseSpec
     earlier: AdviseRun | None = None
     """The advice that the file itself holds."""
-    skipped: Sequence[str] = ()
+    skipped: Sequence[Skipped] = ()
     """The rows of the file that could not be read."""
 
 
