@@ -52,7 +52,8 @@ def examine() -> list[Finding]:
     findings = _packages(installed)
     if not any(finding.stops_measuring for finding in findings):
         findings += _in_worker(installed)
-    data = _folder("Run folder", paths.user_data_dir(), "GEMMSCOPE_DATA_DIR")
+    data = _folder("Data folder", paths.user_data_dir(), "GEMMSCOPE_DATA_DIR")
+    paths.protect_data()
     return [*findings, _cache(), data._replace(essential=False)]
 
 
@@ -86,7 +87,7 @@ def _cache() -> Finding:
 
 def _folder(part: str, folder: Path, variable: str) -> Finding:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         remedy = f"run `export {variable}=FOLDER` with a folder that you can write to"

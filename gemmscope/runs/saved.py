@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gemmscope import catalog
+from gemmscope.core import paths
 from gemmscope.core.base import Refusal
-from gemmscope.core.paths import RECORDED_DIR, user_data_dir
+from gemmscope.core.paths import RECORDED_DIR
 from gemmscope.core.run import Run
 from gemmscope.runs import store
 
@@ -35,7 +36,9 @@ class Entry(NamedTuple):
 
 
 def folder() -> Path:
-    return user_data_dir() / "runs"
+    """Whatever looks there first makes the runs of an earlier version private."""
+    paths.protect_data()
+    return paths.user_data_dir() / paths.RUNS_FOLDER
 
 
 def id_of(run: Run) -> str:
@@ -111,13 +114,13 @@ def delete(run_id: str) -> None:
 def entries(where: Path | None = None) -> list[Entry]:
     """Newest first, then the files that cannot be opened."""
     try:
-        paths = [path for path in (where or folder()).iterdir() if path.suffix == ".json"]
+        files = [path for path in (where or folder()).iterdir() if path.suffix == ".json"]
     except FileNotFoundError:
         return []
     except OSError as error:
         raise Refusal(f"cannot list {where or folder()}: {error.strerror}") from None
     never = datetime.min.replace(tzinfo=UTC)
-    return sorted(map(_describe, paths), key=lambda entry: (entry.created or never, entry.id), reverse=True)
+    return sorted(map(_describe, files), key=lambda entry: (entry.created or never, entry.id), reverse=True)
 
 
 def _find(run_id: str, where: Path) -> Path | None:
@@ -139,8 +142,9 @@ def _stamp(path: Path) -> tuple[int, ...]:
 
 def _write(run: Run, run_id: str) -> None:
     try:
-        folder().mkdir(parents=True, exist_ok=True)
-        store.save(run, folder() / f"{run_id}.json")
+        paths.make_data_dir()
+        folder().mkdir(0o700, exist_ok=True)
+        store.write(folder() / f"{run_id}.json", store.dumps(run), private=True)
     except OSError as error:
         remedy = "set GEMMSCOPE_DATA_DIR to a folder that you can write to"
         raise Refusal(f"cannot write the run to {folder()} ({error.strerror}): {remedy}") from None

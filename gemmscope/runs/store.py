@@ -75,8 +75,11 @@ def save(run: Run, path: Path) -> None:
     write(path, dumps(run))
 
 
-def write(path: Path, content: bytes) -> None:
-    """A reader sees the old file or the new one, never a part, and a failure leaves the old one."""
+def write(path: Path, content: bytes, *, private: bool = False) -> None:
+    """A reader sees the old file or the new one, never a part, and a failure leaves the old one.
+
+    Unless it is private, a new file follows the umask, and a replaced one keeps its mode.
+    """
     # Renaming onto a link, a pipe or /dev/null would replace it with a file.
     if path.exists() and not path.is_file():
         path.write_bytes(content)
@@ -84,11 +87,13 @@ def write(path: Path, content: bytes) -> None:
     target = path.resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        replaces = target.exists() and not private
+        partial.touch(0o600 if private or replaces else 0o666)
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if target.exists():
+        if replaces:
             shutil.copymode(target, partial)
         partial.replace(target)
     except OSError as error:

@@ -131,12 +131,12 @@ def wait_for_port(port, process):
 
 
 @contextlib.contextmanager
-def serve(script, data_dir, **environment):
+def serve(script, data_dir, *, output=subprocess.DEVNULL, **environment):
     """A real server on this machine; yields its URL."""
     port = free_port()
     command = [sys.executable, "-m", "streamlit", "run", script, "--server.port", str(port)]
     environment = os.environ | {"GEMMSCOPE_DATA_DIR": str(data_dir)} | environment
-    with subprocess.Popen(command, cwd=APP_DIR, env=environment, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, cwd=APP_DIR, env=environment, stdout=output) as process:
         try:
             wait_for_port(port, process)
             yield f"http://localhost:{port}"

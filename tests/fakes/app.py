@@ -1,9 +1,9 @@
 """The dashboard on the fake backend: `streamlit run tests/fakes/app.py` from the repository's root."""
 
-import runpy
+import streamlit as st
 
-from gemmscope.core import paths
+from dashboard import navigation, server
 from gemmscope.runner import worker
 
 worker.BACKEND = "tests.fakes.backend"
-runpy.run_path(str(paths.APP_DIR / "app.py"))
+app = st.App(navigation.show, **server.parts())
