@@ -14,6 +14,7 @@ from gemmscope.core.peaks import peak_tflops, rough_seconds
 from gemmscope.core.registry import OPERATIONS, entry_of, fastest_tensor_kernel
 from gemmscope.core.stream import STREAM_NAMES, StreamSpec
 from gemmscope.core.wording import series_name
+from gemmscope.measuring.stream_specs import COPIES
 from gemmscope.questions.sweep.spec import parse_series
 
 _USUAL = "FP16 tensor + FP32 SIMT"
@@ -73,13 +74,11 @@ def choose(card: Card, *, pair_only: bool = False) -> tuple[list[Fields], bool]:
     usual = [stream.gemm for stream in offered[_USUAL]]
     with st.container(key="presets", horizontal=True, gap="xxsmall"):
         for name, streams in offered.items():
-            st.button(name, on_click=apply, args=(streams,), kwargs={"match": True})
+            st.button(name, on_click=apply, args=(streams,))
     size_place, streams_place = st.container(), st.container()
     left, right = st.columns([3, 2], vertical_alignment="center", gap="xsmall")
     with left:
         one_size = widgets.toggle("One size", "one_size", True, help="All GEMMs have the same M, N and K.")
-        meaning = "Repeat each stream's work until all are about equally long, and at least 0.3 ms."
-        match = widgets.toggle("Match lengths", "match", True, help=meaning)
     with right:
         count = widgets.number("Streams", "lanes", 2, (2, len(STREAM_NAMES)), disabled=pair_only)
     _carry_size(one_size, usual[0].m)
@@ -88,11 +87,16 @@ def choose(card: Card, *, pair_only: bool = False) -> tuple[list[Fields], bool]:
     with streams_place:
         names = STREAM_NAMES[: 2 if pair_only else count]
         fields = [_stream(name, usual[index % 2], common, pair_only) for index, name in enumerate(names)]
+    with left:
+        meaning = "Repeat each stream's work until all are about equally long, and at least 0.3 ms."
+        # With a copy, the question is how much of it this much work hides.
+        has_copy = any(stream["kernel"] in COPIES for stream in fields)
+        match = widgets.toggle("Match lengths", "match", not has_copy, help=meaning)
     controls.explain_kernels(card, OPERATIONS | own_code.workloads())
     return fields, match
 
 
-def apply(specs: Sequence[StreamSpec], *, match: bool) -> None:
+def apply(specs: Sequence[StreamSpec], *, match: bool | None = None) -> None:
     """Set the controls to these streams."""
     sizes = [stream.work.model_dump(include=set("mnk")) for stream in specs if isinstance(stream.work, Gemm)]
     one_size = all(size == sizes[0] for size in sizes)

@@ -65,10 +65,6 @@ class Operation(Notated):
         """What GB/s counts: bytes over the host link, or read and written on the device. 0 where it is unknown."""
         return (self.size or 0) * (1 if self.uses_host else 2)
 
-    def scaled(self, scale: float) -> Self:
-        """Beside a GEMM whose every dimension is scaled, it grows as that GEMM's matrices do."""
-        return self.replace(size=16 * max(1, round(self.size * scale**2 / 16))) if self.size else self
-
     def unlimited(self) -> Self:
         return self
 

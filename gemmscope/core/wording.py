@@ -1,12 +1,28 @@
 """Numbers and names as they stand in verdicts, charts and tables."""
 
+import collections
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from gemmscope.core.conditions import Card
+from gemmscope.core.conditions import Card, Method
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.operation import Operation
 from gemmscope.core.stream import StreamSpec, WorkSpec
+
+# A key that is not here stands in a name as key=value, so none is ever dropped.
+_KEYS_IN_WORDS = {
+    "slim": "small-footprint",
+    "sms": "sized for {} SMs",
+    "blocks": "blocks per SM: {}",
+    "host": "{} memory",
+    "repeat": "{} times",
+    "priority": "{} priority",
+    "order": "launch order {}",
+    "delay": "{} µs later",
+    "green": "SM partition of {}",
+    "stream": "{} stream",
+}
+_METHOD_IN_WORDS = {"sustained": "sustained load", "cold": "a cold L2", "zeros": "zero inputs"}
 
 
 def figures(value: float) -> str:
@@ -45,6 +61,44 @@ def series_name(gemm: WorkSpec | StreamSpec) -> str:
     work = gemm.work if isinstance(gemm, StreamSpec) else gemm
     dtype = [work.dtype] if isinstance(work, Gemm) else []
     return " ".join([kernel_name(work.kernel), *dtype, *gemm.options])
+
+
+def workload_name(stream: StreamSpec) -> str:
+    """A stream's work without its size and its `qualifiers`."""
+    return " ".join(word for word in series_name(stream).split() if word.partition("=")[0] not in _KEYS_IN_WORDS)
+
+
+def qualifiers(stream: StreamSpec) -> list[str]:
+    """How a stream runs its work, where that is not plain: such as `5 times` and `SM partition of 32`."""
+    options = (option.partition("=") for option in stream.options)
+    return [_KEYS_IN_WORDS[key].format(value) for key, _, value in options if key in _KEYS_IN_WORDS]
+
+
+def qualified(name: str, remarks: Iterable[str]) -> str:
+    return f"{name} ({within})" if (within := ", ".join(remarks)) else name
+
+
+def streams_name(streams: Sequence[StreamSpec]) -> str:
+    """With every key that they have, such as `wgmma f16 (15 times) and simt f32 at 4096³`."""
+    sizes = {stream.size_label for stream in streams}
+    common = sizes.pop() if len(sizes) == 1 else ""
+    names = [
+        qualified(f"{workload_name(stream)} {'' if common else stream.size_label}".strip(), qualifiers(stream))
+        for stream in streams
+    ]
+    several = collections.Counter(names)
+    together = listed(name if count == 1 else f"{count} × {name}" for name, count in several.items())
+    return f"{together} at {common}" if common else together
+
+
+def unusual(method: Method) -> list[str]:
+    """Where a method is not the usual one. The user's own matrices are named by their files."""
+    chosen = method.model_dump(exclude_defaults=True).items()
+    return [_METHOD_IN_WORDS.get(value, f"{key}={value}") for key, value in chosen if value != "own"]
+
+
+def with_method(verdict: str, method: Method) -> str:
+    return f"{verdict} Measured with {listed(special)}." if (special := unusual(method)) else verdict
 
 
 def shape_of(gemm: WorkSpec) -> str:

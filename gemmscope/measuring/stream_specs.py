@@ -12,8 +12,8 @@ from gemmscope.core.stream import StreamSpec, WorkSpec
 _SHORTEST_US = 300
 _LONGEST_STRETCH_US = 10_000
 _CLOSE_ENOUGH = 1.1
+COPIES = ("h2d", "d2h", "d2d")
 _CURVE_SMALLEST, _CURVE_LARGEST = 64, 4096
-_CURVE_MOST_BYTES = 2**30
 
 
 def matched_repeats(times_us: Sequence[float], repeats: Sequence[int], launches: Sequence[int]) -> list[int]:
@@ -29,6 +29,10 @@ def matched_repeats(times_us: Sequence[float], repeats: Sequence[int], launches:
         candidates,
         key=lambda counts: max(_CLOSE_ENOUGH, imbalance([t * n for t, n in zip(times_us, counts, strict=True)])),
     )
+
+
+def is_copy(spec: StreamSpec) -> bool:
+    return spec.kernel in COPIES
 
 
 def imbalance(lengths: Sequence[float]) -> float:
@@ -53,13 +57,13 @@ def curve_scales(specs: Sequence[StreamSpec]) -> list[float]:
     largest = max(map(edge, gemms))
     low, high = (round(math.log2(size / largest)) for size in (_CURVE_SMALLEST, _CURVE_LARGEST))
     longest = max(size for gemm in gemms for size in (gemm.m, gemm.n, gemm.k))
-    copied = max(0 if isinstance(spec.work, Gemm) else spec.work.moved_bytes for spec in specs)
     scales = (2.0**power for power in range(low, max(high, 0) + 1) if power)
-    return [s for s in scales if longest * s <= MAX_DIMENSION and (s < 1 or copied * s**2 <= _CURVE_MOST_BYTES)]
+    return [scale for scale in scales if longest * scale <= MAX_DIMENSION]
 
 
 def scaled(spec: StreamSpec, scale: float) -> StreamSpec:
-    return spec if scale == 1 else spec.replace(work=spec.work.scaled(scale))
+    """Only GEMMs change their size along a curve, as they do under the page's slider."""
+    return spec.replace(work=spec.work.scaled(scale)) if scale != 1 and isinstance(spec.work, Gemm) else spec
 
 
 def rivals(gemm: WorkSpec, capability: Capability) -> list[WorkSpec]:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from statistics import median
 
 import pytest
 
@@ -223,3 +224,29 @@ def test_the_pages_on_the_real_worker():
     assert "By default cuBLAS runs f64 4096³ on tensor cores" in verdict(open_page("modes"))
     sweep = open_page("throughput")
     assert "8192³ reaches" in verdict(sweep) and not jobs(sweep)[0].run.failures
+
+
+def copy_beside_a_gemm():
+    app = open_page("overlap")
+    control(app, "a_kernel").set_value("h2d")
+    control(app, "b_kernel").set_value("cublas").run()
+    return settle(control(app, "b_dtype").set_value("bf16").run())
+
+
+def test_lengths_are_matched_with_a_copy_only_when_asked(fake_gpu):
+    app = copy_beside_a_gemm()
+    assert command(app) == "gemmscope overlap h2d:256MiB cublas:bf16:4096 --curve"
+    assert {str(result.streams[0].spec) for result in jobs(app)[0].run.results} == {"h2d:256MiB"}
+    assert "--match" in command(settle(control(app, "match").set_value(True).run()))
+    assert "--match" not in command(settle(button(app, "Copy in, GEMM, copy out").click().run()))
+    assert "--match" in command(settle(button(app, "A small pair").click().run()))
+
+
+@pytest.mark.gpu
+@pytest.mark.alone
+def test_one_gemm_hides_as_much_of_a_copy_as_it_is_long():
+    app = copy_beside_a_gemm()
+    copy, gemm = jobs(app)[0].run.results[0].streams
+    assert (copy.spec.repeat, gemm.spec.repeat) == (1, 1)
+    said = int(re.search(r"hides (\d+)% of the time spent copying", verdict(app))[1])
+    assert said == pytest.approx(100 * min(1, median(gemm.alone_us) / median(copy.alone_us)), rel=0.2, abs=1)

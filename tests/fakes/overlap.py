@@ -16,7 +16,7 @@ def result(specs, *, scale=1.0, concurrent_us=None, fastest_us=None, source="cup
             kernels=(made_up.kernel(f"kernel_of_{slot.kernel}", "no" if slot.kernel == "simt" else "yes"),),
             alone_us=made_up.samples(100),
             together_us=made_up.samples(100 + 50 * index),
-            fastest=slot.gemm.replace(kernel="cublas") if fastest_us else slot.gemm,
+            fastest=slot.gemm.replace(kernel="cublas") if fastest_us else slot.work.unlimited(),
         )
         for index, slot in enumerate(specs)
     ]

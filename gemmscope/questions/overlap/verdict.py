@@ -1,11 +1,11 @@
 """Overlap, speed-up, and whether running the work on several streams pays."""
 
+import itertools
 from collections.abc import Sequence
 
 from gemmscope.core import intervals, stats
-from gemmscope.core.operation import Operation
-from gemmscope.core.wording import capitalised, figures, listed, percent, series_name
-from gemmscope.measuring.stream_specs import leading_gemm
+from gemmscope.core.wording import capitalised, listed, percent, qualified, qualifiers, series_name, streams_name
+from gemmscope.measuring.stream_specs import is_copy, leading_gemm
 from gemmscope.questions.overlap.spec import Bar, OverlapResult
 
 WORTHWHILE = 1.05
@@ -96,21 +96,27 @@ def verdict(result: OverlapResult, cause: str = "") -> str:
     return " ".join([*sentences, *_copies_hidden(result)])
 
 
+def hidden_share(result: OverlapResult) -> float | None:
+    """Of the time spent copying, the part that other work hides. None unless there are both."""
+    copying = {slot for slot, stream in enumerate(result.streams) if is_copy(stream.spec)}
+    if not 0 < len(copying) < len(result.streams):
+        return None
+    on_copy_engines = all("host" in result.streams[slot].spec.work.entry.keys for slot in copying)
+    if result.source == "cupti" and on_copy_engines:
+        copies = intervals.merged((bar.start, bar.end) for bar in result.concurrent if bar.stream in copying)
+        others = [(bar.start, bar.end) for bar in result.concurrent if bar.stream not in copying]
+        return intervals.length(intervals.overlapped([copies, others])) / intervals.length(copies)
+    # A copy within the device slows what it overlaps, and event brackets include queueing: only time saved counts.
+    saved_us = stats.median(result.serial_us) - stats.median(result.concurrent_us)
+    copy_us = sum(stats.median(result.streams[slot].alone_us) for slot in copying)
+    return min(1, max(0, saved_us / copy_us)) if speedup(result).measurable else 0
+
+
 def _copies_hidden(result: OverlapResult) -> list[str]:
     """A short copy can be hidden whole and still gain little, so the speed-up alone does not say."""
-    works = (stream.spec.work for stream in result.streams)
-    hosts = {slot: work.host for slot, work in enumerate(works) if isinstance(work, Operation) and work.uses_host}
-    copies = intervals.merged((bar.start, bar.end) for bar in result.concurrent if bar.stream in hosts)
-    others = [(bar.start, bar.end) for bar in result.concurrent if bar.stream not in hosts]
-    if not (copies and others and result.source == "cupti"):
+    if (hidden := hidden_share(result)) is None:
         return []
-    both_us = intervals.length(intervals.overlapped([copies, others]))
-    hidden, covered = both_us / intervals.length(copies), both_us / intervals.length(intervals.merged(others))
-    memory = listed(dict.fromkeys(hosts.values()))
-    if covered > _DIFFERENT * hidden:
-        longer = f"Copying, with {memory} host memory, takes {figures(covered / hidden)}× as long as the other work"
-        return [f"{longer}, of which {percent(covered)} is hidden behind it."]
-    return [f"Of the time spent copying, with {memory} host memory, {percent(hidden)} is hidden behind other work."]
+    return [f"The other work hides {percent(hidden)} of the time spent copying."]
 
 
 def is_launch_bound(queued: stats.Ratio, eager: stats.Ratio) -> bool:
@@ -124,12 +130,19 @@ def launch_bound_advice(eager: stats.Ratio, which: str = "it") -> str:
 
 
 def _subject(result: OverlapResult) -> str:
-    works = [stream.spec.work.unlimited() for stream in result.streams]
-    if len(works) > _MOST_NAMED:
-        return "their workloads"
-    if len({work.size_label for work in works}) == 1 and works[0].size_label:
-        return f"{listed(map(series_name, works))} at {works[0].size_label}"
-    return listed(f"{series_name(work)} {work.size_label}".strip() for work in works)
+    specs = [stream.spec for stream in result.streams]
+    if len(set(specs)) <= _MOST_NAMED:
+        return streams_name(specs)
+    # The chart names each one. Here it is enough to know which settings are at work.
+    once = (spec.replace(repeat=1) for spec in specs)
+    remarks = dict.fromkeys(remark for spec in once for remark in qualifiers(spec))
+    most = max(spec.repeat for spec in specs)
+    return qualified("their workloads", [*([f"up to {most} times"] if most > 1 else []), *remarks])
+
+
+def has_gap(before: OverlapResult, after: OverlapResult) -> bool:
+    """Whether a size between two neighbours on a curve was skipped, by Stop or by a failure."""
+    return after.scale > 2 * before.scale
 
 
 def curve_verdict(results: Sequence[OverlapResult]) -> str:
@@ -140,16 +153,22 @@ def curve_verdict(results: Sequence[OverlapResult]) -> str:
     paying = [index for index, result in enumerate(results) if pays(result)]
     best = max(range(len(results)), key=lambda index: speedup(results[index]).value)
     peak = f"The best speed-up is {speedup(results[best]).times}, at {labels[best]}"
+    skips = any(itertools.starmap(has_gap, itertools.pairwise(results)))
+    sizes = f"measured ({listed(labels)})" if skips else f"from {labels[0]} to {labels[-1]}"
     if not paying:
         if gains(speedup(results[best])):
             peak += f", but only {speedup_over_fastest(results[best]).times} over the fastest kernels"
-        return f"Overlap pays at no size from {labels[0]} to {labels[-1]}. {peak}."
+        return f"Overlap pays at no size {sizes}. {peak}."
     eager = [speedup_eager(results[index]) for index in paying]
     subject = "In a CUDA graph, overlap" if all(ratio and not gains(ratio) for ratio in eager) else "Overlap"
     if len(paying) == len(results):
-        return f"{subject} pays at every size from {labels[0]} to {labels[-1]}. {peak}."
+        return f"{subject} pays at every size {sizes}. {peak}."
     if beaten := [labels[at] for at, result in enumerate(results) if gains(speedup(result)) and not pays(result)]:
         peak += f". At {listed(beaten)}, faster kernels on one stream do as well as these overlapped"
+    if skips:
+        others = listed(label for index, label in enumerate(labels) if index not in paying)
+        paid = listed(labels[index] for index in paying)
+        return f"{subject} pays at {paid} and not at {others}, the only sizes measured. {peak}."
     if paying == list(range(len(paying))):
         return f"{subject} pays up to {labels[paying[-1]]} and no longer at {labels[len(paying)]}. {peak}."
     return f"{subject} pays only at {listed(labels[index] for index in paying)}. {peak}."
