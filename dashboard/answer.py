@@ -100,7 +100,7 @@ def show(
                 opened.draw()
     with screen.sharing:
         pictured = answer.drawn(charts.get(opened.name, summary.main))
-        browser.mount("summary", "summary", _for_image(summary, pictured), plotly=True, width="content")
+        browser.mount("summary", "summary", for_image(summary, pictured), plotly=True, width="content")
 
 
 def table(shown: Table) -> None:
@@ -140,14 +140,18 @@ def _headlines(summary: Summary) -> str:
 
 def _conditions(answer: Answer, details: Callable[[], object]) -> None:
     summary = answer.summary
-    notes = [*summary.conditions.splitlines(), *(drawn["notes"] for drawn in answer.drawn(summary.main))]
+    notes = [
+        *summary.conditions.splitlines(),
+        *dict.fromkeys(note for drawn in answer.drawn(summary.main) for note in drawn["notes"]),
+    ]
     st.markdown("\n".join(f"- {sentence(note)}" for note in notes if note))
     st.caption("The command that repeats this:")
     st.code(summary.command, language="bash", wrap_lines=True)
     details()
 
 
-def _for_image(summary: Summary, charts: Sequence[chart.Drawn]) -> dict[str, object]:
+def for_image(summary: Summary, charts: Sequence[chart.Drawn]) -> dict[str, object]:
+    """What web/summary.js paints."""
     return {
         "question": summary.question,
         "verdict": summary.verdict,

@@ -14,7 +14,7 @@ class Drawn(TypedDict):
     """A figure as the scripts in web/ take it."""
 
     title: str
-    notes: str
+    notes: list[str]
     file: str
     figure: str
     bare: str
@@ -27,7 +27,7 @@ def prepare(figure: go.Figure, name: str, verdict: str, *, report_zoom: bool = F
     whole = figure.to_dict()
     return Drawn(
         title="" if title == verdict else title,
-        notes=". ".join(notes),
+        notes=notes,
         file=f"gemmscope-{name}",
         figure=to_json_plotly(whole),
         bare=to_json_plotly(frame.bare_layout(whole["layout"])),

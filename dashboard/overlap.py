@@ -122,10 +122,7 @@ def _pick_recorded(runs: Mapping[str, Run], screen: Screen) -> Run:
     by_size = {_size_label(result): result for result in sorted(run.results, key=lambda result: result.scale)}
     with slider_place:
         size = widgets.choice("Size", "at", list(by_size), _size_label(run.results[0]), widget=st.select_slider)
-    chosen = by_size[size]
-    if chosen is run.results[0]:
-        return run
-    return run.model_copy(update={"results": (chosen, *(result for result in run.results if result is not chosen))})
+    return run.at(by_size[size])
 
 
 def _size_label(result: OverlapResult) -> str:

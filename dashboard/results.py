@@ -1,7 +1,6 @@
 """A run on the page, wherever it comes from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import streamlit as st
@@ -12,7 +11,6 @@ from dashboard.screen import Screen
 from dashboard.text import sentence
 from gemmscope import catalog
 from gemmscope.core.run import Run
-from gemmscope.core.wording import counted, shortened
 from gemmscope.present.summary import Summary
 
 Origin = Literal["measuring", "measured", "recorded", "saved"]
@@ -46,11 +44,6 @@ def show(
     cached = st.session_state.get("answer-cache")
     if not cached or cached[0] is not run or cached[1] != options:
         summary = (summarise or catalog.figures_for(run).summary)(run, **options)
-        if view.needs_every_point and (refused := [failure for failure in run.failures if failure.refused]):
-            left_out = f"{counted(len(refused), 'point')} refused and left out, such as {refused[0].subject:.60}"
-            summary = replace(
-                summary, cautions=[*summary.cautions, f"{left_out}: {shortened(refused[0].message, 160)}"]
-            )
         cached = st.session_state["answer-cache"] = run, options, Answer(summary, view.zoomable)
     failures = [Tab("failures", f"No result ({len(run.failures)})", lambda: _failures(run))] if run.failures else []
     answer.show(screen, where, cached[2], revision, before=before, tabs=[*view.tabs(run), *tabs, *failures])

@@ -3,15 +3,17 @@
 from typing import get_args
 
 import streamlit as st
+from pydantic import ValidationError
 
 from dashboard import controls, defaults, measuring, own_code, page, results, settings, shapes, widgets
 from dashboard.measuring import Request, timing_seconds
 from dashboard.screen import Screen
 from gemmscope.core.base import Refusal
 from gemmscope.core.conditions import Card
-from gemmscope.core.gemm import OTHER_OUTPUTS, Gemm, Mode
+from gemmscope.core.gemm import Gemm, Mode
 from gemmscope.core.registry import why_unavailable
 from gemmscope.core.run import Run
+from gemmscope.core.wording import precision_name
 from gemmscope.questions.sweep.spec import MOST_SERIES, SweepSpec, parse_series, parse_sizes
 
 _AXES = {"M = N = K": "square", "M": "m", "N": "n", "K": "k"}
@@ -57,6 +59,8 @@ def _controls(card: Card, screen: Screen) -> Request:
         raise Refusal("Choose at least one kernel.")
     size = "x".join(map(str, fixed.values()))
     series = [_with(parse_series(name, size), common, call) for name in names]
+    if settings.peek("show") == "Ratio to cuBLAS":
+        series = _with_peers(series)
     spec = SweepSpec.model_validate({"series": series, "axis": axis, "sizes": parse_sizes(sizes), "method": method})
     gemms = [gemm for size in spec.sizes for gemm in spec.gemms_at(size)]
     return Request(spec, timing_seconds(card, gemms, method))
@@ -67,8 +71,9 @@ def _usual_series(card: Card) -> list[str]:
     if own := {name: next(iter(entry.oldest)) for name, entry in own_code.kernels().items()}:
         series = [f"{name}:{dtype}" for name, dtype in own.items()][: MOST_SERIES // 2]
         return [*series, *dict.fromkeys(f"cublas:{name.partition(':')[2]}" for name in series)]
-    f32 = ["simt:f32"] if why_unavailable("hybrid", "f32", card.capability) else ["hybrid:f32", "simt:f32"]
-    return [*dict.fromkeys([f"{defaults.tensor_kernel(card, 'f16')}:f16", "cublas:f16", *f32])]
+    hybrid = [] if why_unavailable("hybrid", "f32", card.capability) else ["hybrid:f32"]
+    f16 = dict.fromkeys([f"{defaults.tensor_kernel(card, 'f16')}:f16", "cublas:f16"])
+    return [*f16, *hybrid, "cublas:f32", "simt:f32"]
 
 
 def _series(card: Card) -> list[str]:
@@ -87,10 +92,28 @@ def _series(card: Card) -> list[str]:
 
 def _with(gemm: Gemm, common: controls.Fields, call: controls.Fields) -> Gemm:
     """A key that was typed into a series wins over the page's."""
-    suits = dict.fromkeys(("fastaccum", "scaling"), gemm.dtype == "fp8")
-    suits["out"] = call["out"] in OTHER_OUTPUTS.get(gemm.dtype, ())
-    taken = {key: value for key, value in call.items() if key in gemm.entry.keys and suits.get(key, True)}
-    return gemm.replace(**{key: value for key, value in (common | taken).items() if key not in gemm.model_fields_set})
+
+    def takes(key: str) -> bool:
+        try:
+            gemm.replace(**{key: call[key]})
+        except ValidationError as error:
+            # A value that no series could take is an error for the page to show.
+            return any(problem["loc"] for problem in error.errors())
+        return True
+
+    taken = common | {key: value for key, value in call.items() if takes(key)}
+    return gemm.replace(**{key: value for key, value in taken.items() if key not in gemm.model_fields_set})
+
+
+def _with_peers(series: list[Gemm]) -> list[Gemm]:
+    """And cuBLAS for each precision and size that lacks it, as far as a sweep has room."""
+
+    def work(gemm: Gemm) -> tuple[str, str, int]:
+        return precision_name(gemm), gemm.size_label, gemm.batch
+
+    present = {work(gemm) for gemm in series if gemm.kernel == "cublas"}
+    peers = {work(gemm): gemm.on("cublas") for gemm in series if work(gemm) not in present}
+    return [*series, *filter(None, peers.values())][:MOST_SERIES]
 
 
 def _sizes(largest: int) -> str:

@@ -16,6 +16,8 @@ from gemmscope.program.advise import figures as advise
 from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.trace import figures as trace
 from gemmscope.program.trace.spec import TraceRun
+from gemmscope.questions.arrange.spec import ArrangeRun
+from gemmscope.questions.arrange.verdict import winner
 from gemmscope.questions.modes.spec import ModesRun
 from gemmscope.questions.modes.verdict import asked
 from gemmscope.questions.pipes.spec import MOST_FMAS, PipesRun
@@ -32,8 +34,6 @@ class View(NamedTuple):
     tabs: Callable[[Any], Sequence[Tab]] = lambda run: ()
     zoomable: Collection[str] = ()
     """The charts that are drawn again in more detail when zoomed. The summary then takes `zoom`."""
-    needs_every_point: bool = False
-    """A point that was refused may change the verdict, and so stands beside it."""
 
 
 def of(run: Run) -> View:
@@ -46,6 +46,14 @@ def _sweep_options(run: SweepRun, tab: str) -> Options:
     with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute", gap="xsmall"):
         view = widgets.radio("Show", "show", get_args(sweep.View), label_visibility="collapsed")
         return {"view": view, "log": widgets.toggle("Log axis", "log", sweep.wants_log(run, view))}
+
+
+def _arrange_options(run: ArrangeRun, tab: str) -> Options:
+    if best := winner(run):
+        with st.container(key="winner", horizontal=True, vertical_alignment="center", gap="xsmall"):
+            st.caption("To repeat the best:", width="content")
+            st.code(best.command, language=None, wrap_lines=True)
+    return {}
 
 
 def _pipes_options(run: PipesRun, tab: str) -> Options:
@@ -103,8 +111,8 @@ def _sass(run: ModesRun) -> None:
 
 _VIEWS = {
     "overlap": View(zoomable={"sm-view"}),
-    "sweep": View(_sweep_options, needs_every_point=True),
-    "shapes": View(needs_every_point=True),
+    "sweep": View(_sweep_options),
+    "arrange": View(_arrange_options),
     "modes": View(tabs=lambda run: [Tab("sass", "SASS", lambda: _sass(run))]),
     "pipes": View(_pipes_options),
     "shuffle": View(_shuffle_options),

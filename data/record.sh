@@ -17,10 +17,6 @@ gemmscope arrange cublas:bf16:128x768x768 cublas:f32:128x768x768 --match -o data
 gemmscope arrange cublas:f64:4096 cublas:f32:4096 -o data/runs/arrange-f64-f32-4096.json
 gemmscope arrange mma:f64:4096 simt:f64:4096 --match -o data/runs/arrange-f64-f64-4096.json
 gemmscope arrange cublas:f16:4096 cublas:f32:4096 --match -o data/runs/arrange-f16-f32-4096.json
-gemmscope arrange wgmma:f16:4096 simt:f32:4096 --match -o data/runs/arrange-wgmma-f16-simt-f32.json
-gemmscope arrange wgmma:bf16:4096 simt:f32:4096 --match -o data/runs/arrange-wgmma-bf16-simt-f32.json
-gemmscope arrange mma:f64:4096 simt:f32:4096 --match -o data/runs/arrange-mma-f64-simt-f32.json
-gemmscope arrange cublas:f64:4096 simt:f64:4096 --match -o data/runs/arrange-f64-simt-f64.json
 gemmscope urgent simt:f32:4096 -o data/runs/urgent-f32.json
 gemmscope urgent cublas:f16:4096 cublas:f16:256 -o data/runs/urgent-f16-gemm.json
 gemmscope shapes --preset gpt2 -o data/runs/shapes-gpt2.json

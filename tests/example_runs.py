@@ -43,3 +43,12 @@ def with_hostile_names():
     spec = ShapesSpec(source=FileSource(file=HOSTILE), notes=(HOSTILE,), shapes=(Shape(gemm=own.gemm, name=HOSTILE),))
     conditions = made_up.conditions(card=made_up.card(name=HOSTILE), environment={HOSTILE: HOSTILE})
     return made_up.run(spec, [ShapeResult(timing=own, padded=(padded,))], name=HOSTILE, conditions=conditions)
+
+
+def with_long_layer_names():
+    parts = ("self_attention.linear_qkv", "self_attention.linear_proj", "mlp.linear_fc1", "mlp.linear_fc2")
+    timings = [made_up.timing(f"cublas:bf16:8192x{1024 * (at + 1)}x4096", 600) for at in range(len(parts))]
+    names = (f"model.language_model.decoder.layers.0.{part}" for part in parts)
+    shapes = [Shape(gemm=timing.gemm, name=name) for timing, name in zip(timings, names, strict=True)]
+    spec = ShapesSpec(source=FileSource(file="layers.csv"), shapes=shapes)
+    return made_up.run(spec, [ShapeResult(timing=timing) for timing in timings])

@@ -1,7 +1,7 @@
 // A row of charts that fills the rest of the screen. Plotly.react keeps the zoom when the data changes, which
 // st.plotly_chart does not.
 const FOOTER_PIXELS = 72;
-const [LEAST_STRETCH, MOST_STRETCH] = [0.78, 1.7];
+const MOST_STRETCH = 1.7;
 const PANEL = `<figcaption></figcaption><div class="gemmscope-plot"></div>
   <footer><span></span><button title="This chart alone, with its title and conditions">PNG</button></footer>`;
 
@@ -16,7 +16,7 @@ function heightFor(plot, natural) {
   const room = innerHeight - top - FOOTER_PIXELS;
   const tallest = natural * MOST_STRETCH - plot.previousElementSibling.offsetHeight;
   // On a screen that cannot hold the chart anyway, squeezing gains nothing.
-  return Math.round(room < natural * 0.6 ? natural : Math.min(Math.max(room, natural * LEAST_STRETCH), tallest));
+  return Math.round(room < natural * 0.6 ? natural : Math.min(room, tallest));
 }
 
 async function draw(Plotly, panel, chart, data, report) {
@@ -28,9 +28,10 @@ async function draw(Plotly, panel, chart, data, report) {
   if (!width || plot.drawn === drawn) return;
   if (plot.reported && plot.reported !== data.revision) report("zoom", (plot.reported = null));
   plot.drawn = drawn;
-  plot.style.height = `${height}px`;
+  plot.style.height ||= `${height}px`;
   const layout = { ...themed(bare, plot), width, height, uirevision: data.revision };
-  await Plotly.react(plot, figure.data, layout, { displayModeBar: false, doubleClick: "reset", showTips: false });
+  const config = { displayModeBar: false, doubleClick: "reset", showTips: false };
+  plot.style.height = `${await drawWithRoom(Plotly, plot, figure.data, layout, config)}px`;
   panel.querySelector("button").onclick = () => {
     const picture = { format: "png", filename: chart.file, width: data.width, height: figure.layout.height, scale: 2 };
     Plotly.downloadImage(JSON.parse(chart.figure), picture);
@@ -59,7 +60,7 @@ export default function ({ data, parentElement, setStateValue }) {
   data.charts.forEach((chart, index) => {
     const panel = row.children[index];
     panel.querySelector("figcaption").textContent = chart.title;
-    const notes = Object.assign(panel.querySelector("span"), { textContent: chart.notes, title: "Click to read all" });
+    const notes = Object.assign(panel.querySelector("span"), { textContent: chart.notes.join(". "), title: "Click to read all" });
     notes.onclick = () => notes.classList.toggle("whole");
   });
   row.redraw = async () => {

@@ -1,17 +1,25 @@
-// The summary image: one answer on 1600 × 900 pixels, legible at half that size.
-const [WIDTH, HEIGHT, MARGIN, GAP] = [1600, 900, 44, 16];
+// The summary image: one answer on 1600 × 900 pixels, legible at half that size. It grows taller where a chart needs that.
+const [WIDTH, HEIGHT, MARGIN, TOP, GAP] = [1600, 900, 44, 26, 16];
 const [INK, FAINT, WARNING, TILE] = ["#1F2430", "#565D6B", "#B04A00", "#F1F3F6"];
 const [SANS, MONO] = ["Arial, Helvetica, 'Liberation Sans', sans-serif", "Menlo, Consolas, 'DejaVu Sans Mono', monospace"];
-const [TILE_HEIGHT, TILE_COLUMN] = [112, 310];
+const [TALLEST_TILE, TILE_COLUMN] = [150, 310];
+const OFF_SCREEN = "position: fixed; top: 0; left: -4000px";
 // Beyond this height a chart needs the picture's, so the headline figures stand beside it.
 const TALL_CHART = 330;
-const LARGEST_SCALE = 1.6;
+const [SMALLEST_SCALE, LARGEST_SCALE] = [1.1, 1.6];
+const NOTE_LINES = 3;
 // A figure stays on one line with its unit and its noise.
 const BREAK = /(?<!±) (?!±|(?:TFLOP\/s|TOP\/s|GB\/s|[µm]?s)\b)/;
 
+function halves(word) {
+  return [word.slice(0, word.length / 2), word.slice(word.length / 2)];
+}
+
 function wrapped(pen, text, width) {
   const lines = [""];
-  for (const word of text.split(BREAK)) {
+  // A word that is wider than a line, such as a path, breaks anywhere.
+  const pieces = (word) => (pen.measureText(word).width > width && word.length > 1 ? halves(word).flatMap(pieces) : [word]);
+  for (const word of text.split(BREAK).flatMap(pieces)) {
     const longer = `${lines.at(-1)} ${word}`.trim();
     if (pen.measureText(longer).width <= width || !lines.at(-1)) lines[lines.length - 1] = longer;
     else lines.push(word);
@@ -19,14 +27,13 @@ function wrapped(pen, text, width) {
   return lines;
 }
 
-// Text in at most `most` lines: it shrinks to `least` pixels, and is then cut short.
+// Text that shrinks to `least` pixels to fit in `most` lines, and then takes more lines: none of it is cut.
 function block(pen, text, width, { size, least = size, most = 1, weight = 400, family = SANS, color = INK }) {
   let font, lines;
   do {
     pen.font = font = `${weight} ${size}px ${family}`;
     lines = wrapped(pen, text, width);
   } while (lines.length > most && size > least && size--);
-  if (lines.length > most) lines = [...lines.slice(0, most - 1), `${lines[most - 1]} …`];
   const step = Math.round(size * 1.25);
   const height = text ? step * lines.length : 0;
   function draw(x, y) {
@@ -34,76 +41,110 @@ function block(pen, text, width, { size, least = size, most = 1, weight = 400, f
     lines.forEach((line, index) => pen.fillText(line, x, y + index * step, width));
     return y + height;
   }
-  return { height, draw };
+  return { height, draw, fits: lines.length <= most };
 }
 
-function drawTile(pen, { label, value, note }, x, y, width, height) {
-  pen.fillStyle = TILE;
-  pen.beginPath();
-  pen.roundRect(x, y, width, height, 10);
-  pen.fill();
-  const room = width - 2 * GAP;
-  const parts = [
+function heightOf(blocks, gap = 0) {
+  return blocks.reduce((sum, part) => sum + part.height + gap, 0);
+}
+
+// Each chart's notes come in order of importance. As many as fit are kept, and none is cut.
+function notesBlock(pen, charts, width) {
+  const ranked = charts.flatMap(({ notes }) => notes.map((note, rank) => ({ note, rank })));
+  const leading = [...new Set(ranked.toSorted((a, b) => a.rank - b.rank).map(({ note }) => note))];
+  for (; ; leading.pop()) {
+    const kept = new Set(ranked.map(({ note }) => note).filter((note) => leading.includes(note)));
+    const text = [...kept].map((note) => `${note}.`).join(" ");
+    const notes = block(pen, text, width, { size: 19, least: 17, most: NOTE_LINES, color: FAINT });
+    if (notes.fits || leading.length === 1) return notes;
+  }
+}
+
+// The tiles stand in a row, or in a column beside a tall chart.
+function headlinesBlock(pen, headlines, width, beside) {
+  const count = headlines.length;
+  const tileWidth = beside ? TILE_COLUMN : (width - GAP * (count - 1)) / count;
+  const room = tileWidth - 2 * GAP;
+  const tiles = headlines.map(({ label, value, note }) => [
     block(pen, label, room, { size: 21, least: 18, color: FAINT }),
     block(pen, value, room, { size: 38, least: 26, weight: 700 }),
-    block(pen, note, room, { size: 20, least: 17, most: height > TILE_HEIGHT + 18 ? 2 : 1, color: FAINT }),
-  ];
-  parts.reduce((top, part) => part.draw(x + GAP, top), y + (height - parts.reduce((sum, part) => sum + part.height, -6)) / 2);
-}
-
-// Returns the room that is left for the charts.
-function drawHeadlines(pen, headlines, box, beside) {
-  const count = headlines.length;
-  if (!count) return box;
-  if (beside) {
-    const height = Math.min(150, (box.height - GAP * (count - 1)) / count);
-    headlines.forEach((headline, index) => drawTile(pen, headline, box.x, box.y + index * (height + GAP), TILE_COLUMN, height));
-    return { ...box, x: box.x + TILE_COLUMN + GAP, width: box.width - TILE_COLUMN - GAP };
+    block(pen, note, room, { size: 20, least: 17, color: FAINT }),
+  ]);
+  const tileHeight = Math.max(0, ...tiles.map((parts) => heightOf(parts) + 12));
+  function draw(left, top, columnHeight) {
+    const height = beside ? Math.min(TALLEST_TILE, (columnHeight + GAP) / count - GAP) : tileHeight;
+    tiles.forEach((parts, index) => {
+      const [x, y] = beside ? [left, top + index * (height + GAP)] : [left + index * (tileWidth + GAP), top];
+      pen.fillStyle = TILE;
+      pen.beginPath();
+      pen.roundRect(x, y, tileWidth, height, 10);
+      pen.fill();
+      parts.reduce((next, part) => part.draw(x + GAP, next), y + (height - heightOf(parts) + 6) / 2);
+    });
   }
-  const width = (box.width - GAP * (count - 1)) / count;
-  headlines.forEach((headline, index) => drawTile(pen, headline, box.x + index * (width + GAP), box.y, width, TILE_HEIGHT));
-  return { ...box, y: box.y + TILE_HEIGHT + GAP, height: box.height - TILE_HEIGHT - GAP };
+  return { height: beside ? count * (tileHeight + GAP) - GAP : count && tileHeight + GAP, draw };
 }
 
-async function drawCharts(pen, charts, box) {
+// As large as the room allows. The block is taller than that where the chart's labels would be too small or overprint.
+async function chartBlock(pen, { title, figure, bare }, width, room) {
   const Plotly = await loadPlotly();
-  const shares = charts.length === 2 ? [0.6, 0.4] : [1];
-  let x = box.x;
-  for (const [index, share] of shares.slice(0, charts.length).entries()) {
-    const { title, data, layout } = charts[index];
-    const width = Math.floor(box.width * share);
-    const top = block(pen, title, width - GAP, { size: 21, least: 19, most: 2, weight: 700 }).draw(x + GAP, box.y);
-    const height = box.y + box.height - top;
-    const scale = Math.min(LARGEST_SCALE, height / (0.78 * layout.height));
-    const size = { width: Math.floor(width / scale), height: Math.floor(height / scale) };
-    const picture = new Image();
-    picture.src = await Plotly.toImage({ data, layout }, { format: "png", scale, ...size });
-    await picture.decode();
-    pen.drawImage(picture, x, top);
-    x += width;
+  const heading = block(pen, title, width - GAP, { size: 21, least: 19, most: 2, weight: 700 });
+  const [{ data }, { meta, margin }] = [figure, bare].map((part) => JSON.parse(part));
+  const free = room - heading.height;
+  const plot = document.body.appendChild(Object.assign(document.createElement("div"), { style: OFF_SCREEN }));
+  let needed = meta.least + margin.t + margin.b;
+  let scale, size;
+  // A second pass knows how many rows the legend takes.
+  for (let pass = 0; pass < 3 && (!size || (needed > size.height && scale > SMALLEST_SCALE)); pass++) {
+    scale = Math.max(SMALLEST_SCALE, Math.min(LARGEST_SCALE, free / (needed + 1)));
+    size = { width: Math.floor(width / scale), height: Math.max(needed, Math.floor(free / scale)) };
+    needed = await drawWithRoom(Plotly, plot, data, { ...JSON.parse(bare), ...size }, { staticPlot: true });
   }
+  const picture = new Image();
+  picture.src = await Plotly.toImage(plot, { format: "png", scale, width: size.width, height: needed });
+  Plotly.purge(plot);
+  plot.remove();
+  await picture.decode();
+  return { height: heading.height + picture.height, draw: (x, y) => pen.drawImage(picture, x, heading.draw(x + GAP, y)) };
 }
 
 async function paint(summary) {
-  const canvas = Object.assign(document.createElement("canvas"), { width: WIDTH, height: HEIGHT });
+  const canvas = document.createElement("canvas");
   const pen = canvas.getContext("2d");
   const width = WIDTH - 2 * MARGIN;
-  pen.fillStyle = "#FFFFFF";
-  pen.fillRect(0, 0, WIDTH, HEIGHT);
-  block(pen, "gemmscope", 150, { size: 25, weight: 700, color: "#0072B2" }).draw(WIDTH - MARGIN - 148, 28);
-  let top = block(pen, summary.question, width - 170, { size: 25, least: 20, color: FAINT }).draw(MARGIN, 28) + 10;
-  top = block(pen, summary.verdict, width, { size: 34, least: 24, most: 3, weight: 700 }).draw(MARGIN, top) + GAP;
+  const question = block(pen, summary.question, width - 170, { size: 25, least: 20, color: FAINT });
+  const verdict = block(pen, summary.verdict, width, { size: 32, least: 24, most: 3, weight: 700 });
+  const warnings = block(pen, summary.warnings, width, { size: 21, least: 18, most: 2, weight: 700, color: WARNING });
+  const header = [question, verdict, warnings].filter((part) => part.height);
   const footer = [
-    block(pen, summary.warnings, width, { size: 21, least: 18, most: 3, weight: 700, color: WARNING }),
+    notesBlock(pen, summary.charts, width),
     ...summary.conditions.split("\n").map((line) => block(pen, line, width, { size: 20, least: 16, color: FAINT })),
     block(pen, summary.command, width, { size: 20, least: 16, most: 2, family: MONO }),
   ].filter((part) => part.height);
-  const bottom = footer.reduce((y, part) => y - part.height - 5, HEIGHT - 16);
-  footer.reduce((y, part) => part.draw(MARGIN, y) + 5, bottom);
-  const charts = summary.charts.map(({ title, figure, bare }) => ({ title, data: JSON.parse(figure).data, layout: JSON.parse(bare) }));
-  const box = { x: MARGIN, y: top, width, height: bottom - top - 14 };
-  const beside = charts.length === 1 && charts[0].layout.height > TALL_CHART;
-  await drawCharts(pen, charts, drawHeadlines(pen, summary.headlines, box, beside));
+  const beside = summary.charts.length === 1 && summary.headlines.length > 0 && JSON.parse(summary.charts[0].bare).height > TALL_CHART;
+  const headlines = headlinesBlock(pen, summary.headlines, width, beside);
+  const headlinesTop = TOP + heightOf(header, 10);
+  const [left, top] = beside ? [MARGIN + TILE_COLUMN + GAP, headlinesTop] : [MARGIN, headlinesTop + headlines.height];
+  const below = heightOf(footer, 5) + 26;
+  const room = Math.max(HEIGHT - top - below, beside ? headlines.height : 0);
+  const widths = (summary.charts.length === 2 ? [0.6, 0.4] : [1]).map((share) => Math.floor(share * (WIDTH - MARGIN - left)));
+  const charts = [];
+  for (const [index, chart] of summary.charts.entries()) charts.push(await chartBlock(pen, chart, widths[index], room));
+  const tallest = Math.max(room, ...charts.map((chart) => chart.height));
+
+  Object.assign(canvas, { width: WIDTH, height: top + tallest + below });
+  pen.fillStyle = "#FFFFFF";
+  pen.fillRect(0, 0, WIDTH, canvas.height);
+  block(pen, "gemmscope", 150, { size: 25, weight: 700, color: "#0072B2" }).draw(WIDTH - MARGIN - 148, TOP);
+  header.reduce((y, part) => part.draw(MARGIN, y) + 10, TOP);
+  headlines.draw(MARGIN, headlinesTop, tallest);
+  charts.forEach((chart, index) => chart.draw(left + index * widths[0], top));
+  footer.reduce((y, part) => part.draw(MARGIN, y) + 5, top + tallest + 10);
+  return canvas;
+}
+
+async function png(summary) {
+  const canvas = await paint(summary);
   return new Promise((resolve) => canvas.toBlob(resolve, "image/png"));
 }
 
@@ -111,14 +152,14 @@ export default function ({ data, parentElement }) {
   const root = parentElement.querySelector("[data-root]");
   if (!root.children.length) {
     root.className = "gemmscope-summary";
-    root.innerHTML = `<button title="Copy a 1600×900 picture of this answer">Copy image</button>
-      <button title="Save a 1600×900 picture of this answer">Save image</button>`;
+    root.innerHTML = `<button title="Copy a picture of this answer">Copy image</button>
+      <button title="Save a picture of this answer">Save image</button>`;
   }
   const [copy, save] = root.children;
   copy.onclick = async () => {
     try {
       // Given a promise, the clipboard still counts the write as part of the click.
-      await navigator.clipboard.write([new ClipboardItem({ "image/png": paint(data) })]);
+      await navigator.clipboard.write([new ClipboardItem({ "image/png": png(data) })]);
       copy.textContent = "Copied";
     } catch {
       copy.textContent = "No clipboard here: save it";
@@ -126,7 +167,7 @@ export default function ({ data, parentElement }) {
     setTimeout(() => (copy.textContent = "Copy image"), 2500);
   };
   save.onclick = async () => {
-    const href = URL.createObjectURL(await paint(data));
+    const href = URL.createObjectURL(await png(data));
     Object.assign(document.createElement("a"), { href, download: data.file }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   };

@@ -71,8 +71,8 @@ class Method(Frozen):
         )
 
     def __str__(self) -> str:
-        inputs = {"random": "random", "zeros": "zero", "own": "your own"}[self.fill]
-        return f"{self.pace}, {self.l2} L2, {inputs} inputs"
+        inputs = {"random": "random inputs", "zeros": "zero inputs", "own": "inputs from files"}[self.fill]
+        return f"{self.pace}, {self.l2} L2, {inputs}"
 
     def arguments(self) -> list[str]:
         flags = {

@@ -126,13 +126,23 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
+def layer_name(names: str, length: int) -> str:
+    """One or several, with commas between. A long one keeps its end, since the layers of a model start alike."""
+    if len(names) <= length:
+        return names
+    first, several, _ = names.partition(", ")
+    kept = f"{first}, …" if several else first
+    return kept if len(kept) <= length else f"…{kept[1 - length :]}"
+
+
 def printable(text: str) -> str:
     """Without the control characters by which a file's text could command a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
 
 
 def capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    """Not µs, whose capital reads as Ms."""
+    return text[:1].upper() + text[1:] if text[:1].isascii() else text
 
 
 def precision_name(gemm: Gemm) -> str:

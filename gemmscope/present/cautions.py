@@ -6,7 +6,7 @@ from datetime import UTC
 from gemmscope.core.conditions import Method
 from gemmscope.core.peaks import needs_tcgen05
 from gemmscope.core.run import Run
-from gemmscope.core.wording import capitalised, counted, listed
+from gemmscope.core.wording import capitalised, counted, listed, shortened
 
 _OUR_TENSOR_KERNEL = re.compile(r" (w?mma|hybrid):(?!f64)")
 UNFINISHED = "Unfinished: only the points measured so far are shown"
@@ -23,6 +23,16 @@ def provenance(run: Run) -> str:
 def one_line(run: Run, method: Method | None = None) -> str:
     """How and where it was measured."""
     return " · ".join([capitalised(str(method)), provenance(run)] if method else [provenance(run)])
+
+
+def refusals(run: Run) -> list[str]:
+    """For a question whose verdict might be another with the points that were refused."""
+    refused = [failure for failure in run.failures if failure.refused]
+    count = counted(len(refused), "point")
+    return [
+        f"{count} refused and left out, such as {first.subject:.60}: {shortened(first.message, 160)}"
+        for first in refused[:1]
+    ]
 
 
 def warnings(run: Run) -> list[str]:

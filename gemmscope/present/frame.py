@@ -5,6 +5,7 @@ figure and its `caption` instead.
 """
 
 import html
+import itertools
 import math
 import re
 import textwrap
@@ -26,6 +27,8 @@ _EDGE = 16
 _TITLE_CHARACTERS, _TITLE_LINE = 99, 22
 _MOST_FOOTER_CHARACTERS, _WARNING_CHARACTERS, _FOOTER_LINE = 200, 150, 15
 _BARE_TOP = 10
+_MOST_SQUEEZED = 0.72
+_LINE_SPACING = 1.3
 _LEGEND_KEY, _LEGEND_LINE = 46, 21
 
 _AXIS = {
@@ -68,13 +71,17 @@ def finish(
     left: int = 70,
     right: int = 24,
     below: int = 52,
+    least: int = 0,
 ) -> go.Figure:
     """Frame a figure. `title`, `details` and `cautions` are plain text.
 
     The footer has two lines: the leading `details`, as many as fit, and the conditions. `caption` gives them all.
     `height` is the plot's own; `left`, `right` and `below` leave room for its tick labels and axis titles.
-    A chart of two runs gives each a label and a line. `left` grows to hold a y axis's `ticktext`.
+    A chart of two runs gives each a label and a line. `left` and `height` grow to hold a y axis's `ticktext`.
+    A page or a picture may squeeze the plot, but not below `least`, nor so far that its row labels touch.
     """
+    least = max(least, round(_MOST_SQUEEZED * height), _height_of_row_labels(figure))
+    height = max(height, least)
     left = max(left, _widest_row_label(figure) + _EDGE)
     heading = lines(title, width=_TITLE_CHARACTERS)
     runs = {"": run} if isinstance(run, Run) else {f"{label}: ": shown for label, shown in run.items()}
@@ -103,6 +110,7 @@ def finish(
             "title": text(title),
             "notes": [*map(text, details)],
             "below": below,
+            "least": least,
             "bare_height": legend_height + _BARE_TOP + height + below,
         },
         "height": top + height + bottom,
@@ -186,6 +194,21 @@ def _widest_row_label(figure: go.Figure) -> int:
         for line in str(label).split("<br>")
     ]
     return math.ceil(max(widths, default=0))
+
+
+def _height_of_row_labels(figure: go.Figure) -> int:
+    """The height of the plot at which the closest two just clear each other."""
+    needed = [0.0]
+    for axis in figure.select_yaxes():
+        if axis.ticktext is None or axis.range is None or axis.type == "log":
+            continue
+        line = _LINE_SPACING * (axis.tickfont.size or 13)
+        heights = (line * (str(label).count("<br>") + 1) for label in axis.ticktext)
+        low, high = axis.domain or (0, 1)
+        units = abs(axis.range[1] - axis.range[0]) / (high - low)
+        rows = itertools.pairwise(sorted(zip(axis.tickvals, heights, strict=True)))
+        needed += [units * (one + other) / 2 / (end - start) for (start, one), (end, other) in rows if end > start]
+    return math.ceil(max(needed))
 
 
 def _pixels(name: str) -> float:

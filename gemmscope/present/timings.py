@@ -1,5 +1,7 @@
 """Tables, hover labels and bars for any list of timed GEMMs."""
 
+import collections
+import math
 from collections.abc import Sequence
 
 import pandas as pd
@@ -18,7 +20,7 @@ from gemmscope.present.frame import lines, text
 from gemmscope.present.style import GREY, TENSOR_COLOURS, tensor_label
 from gemmscope.present.summary import Headline
 from gemmscope.present.tables import Column, Table, readable
-from gemmscope.present.throughput import limit_of, rate, rates
+from gemmscope.present.throughput import cublas_for, limit_of, rate, rates
 
 _L2_MATTERS = 1.1
 _GEMM_COLUMNS = {"kernel", "dtype", "m", "n", "k", "layout", "batch", "mode", "compute"}
@@ -42,15 +44,30 @@ def table(timings: Sequence[Timing], card: Card, method: Method | None = None) -
             "gb_per_s": round(limit_of(card, timing).gb_per_s, 1),
         }
         rows.append(timing.gemm.model_dump(include=_GEMM_COLUMNS) | measured)
-    return pd.DataFrame(rows).join(measured_under.of_timings(timings, method)) if method else pd.DataFrame(rows)
+    frame = pd.DataFrame(rows)
+    return frame.join(measured_under.of_timings(timings, method)).join(_derived(timings, card)) if method else frame
+
+
+def _derived(timings: Sequence[Timing], card: Card) -> pd.DataFrame:
+    """What the views of a sweep draw."""
+    by_size = collections.defaultdict(list)
+    for timing in timings:
+        by_size[timing.gemm.size_label].append(timing)
+    peers = (cublas_for(timing, by_size[timing.gemm.size_label]) for timing in timings)
+    return pd.DataFrame(
+        {
+            "ratio_to_cublas": round(rate(timing) / rate(cublas), 3) if cublas else math.nan,
+            "flop_per_byte": float(f"{roofline.intensity(timing.gemm):.4g}"),
+            "bound_by": bound_name(limit_of(card, timing)),
+        }
+        for timing, cublas in zip(timings, peers, strict=True)
+    )
 
 
 def readable_table(timings: Sequence[Timing], card: Card, method: Method) -> Table:
-    limits = [limit_of(card, timing) for timing in timings]
     frame = table(timings, card, method).assign(
         series=[series_name(timing.gemm) for timing in timings],
         size=[timing.gemm.size_label for timing in timings],
-        bound=[*map(bound_name, limits)],
         kernel_name=[short_name(timing.kernel_name) for timing in timings],
     )
     columns = [
@@ -62,10 +79,12 @@ def readable_table(timings: Sequence[Timing], card: Card, method: Method) -> Tab
         measured_under.other_l2_column(method),
         Column("percent_of_peak", "% of peak", "%.1f"),
         Column("gb_per_s", "GB/s", "%.0f"),
-        Column("bound", "Bound by"),
+        Column("bound_by", "Bound by"),
         Column("tensor_cores", "Tensor cores"),
         Column("error", "Rel. error", "%.1e"),
         Column("noise_percent", "Noise (%)", "%.2f"),
+        Column("ratio_to_cublas", "Ratio to cuBLAS", "%.2f"),
+        Column("flop_per_byte", "FLOP per byte"),
         Column("kernel_name", "Kernel name"),
     ]
     return readable(frame, columns)

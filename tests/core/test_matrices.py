@@ -65,7 +65,7 @@ def test_the_command_measures_them_and_the_run_holds_no_value(cli, fake_gpu, tmp
     np.save(tmp_path / "b.npy", np.ones((30, 20), np.float32))
     status, output, _ = cli("modes", "--a", tmp_path / "a.npy", "--b", tmp_path / "b.npy", "-o", tmp_path / "run.json")
     assert status == 0 and output.startswith("On a.npy × b.npy, cuBLAS's default FP32 has a relative error of 3.0e-06.")
-    assert "your own inputs" in output and "1234" not in (tmp_path / "run.json").read_text()
+    assert "inputs from files" in output and "1234" not in (tmp_path / "run.json").read_text()
     run = store.load(tmp_path / "run.json")
     assert run.command.startswith("gemmscope modes cublas:f32 --a ") and run.spec.gemm.size_label == "40×20×30"
     with pytest.raises(Refusal, match="does not store its matrices"):

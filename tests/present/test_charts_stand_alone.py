@@ -1,65 +1,111 @@
-"""Every chart of every recorded run, drawn as wide as its PNG."""
+"""Every chart of every recorded run: as its own PNG, on a small screen, and in the summary image."""
 
+import json
 from importlib import resources
+from pathlib import Path
+from typing import get_args
 
 import pytest
 
+from dashboard import answer
+from dashboard.browser import WEB_DIR
 from gemmscope import catalog
-from gemmscope.core.paths import RECORDED_DIR
+from gemmscope.core.stream import StreamSpec
 from gemmscope.present.frame import WIDTH
 from gemmscope.questions.compare import figures as comparison
-from gemmscope.questions.compare import matching
-from gemmscope.runs import store
-from tests.example_runs import every_question
+from gemmscope.questions.compare import fleet, matching
+from gemmscope.questions.overlap.spec import OverlapSpec
+from gemmscope.questions.sweep import figures as sweep
+from gemmscope.runs import saved, store
+from tests.example_runs import every_question, every_recorded_run, with_long_layer_names
+from tests.fakes import made_up, overlap
 
 pytestmark = pytest.mark.browser
 
-_FLAWS = """async ([figure, width]) => {
-  const {data, layout} = JSON.parse(figure);
-  const plot = document.body.appendChild(document.createElement("div"));
-  await Plotly.newPlot(plot, data, {...layout, width});
-  const edge = plot.querySelector(".main-svg").getBoundingClientRect();
-  const flaws = [...plot.querySelectorAll("text")].filter(text => {
-    const box = text.getBoundingClientRect();
-    const beside = box.left < edge.left || box.right > edge.right;
-    return box.width && (beside || box.top < edge.top || box.bottom > edge.bottom);
-  }).map(text => `clipped: ${text.textContent}`);
-  for (const entry of plot.querySelectorAll(".legendtext")) {
-    if (entry.getBoundingClientRect().bottom > edge.top + layout.margin.t) flaws.push("the legend covers the plot");
+# What a screen of 1024 × 768 leaves to a chart.
+SMALL_SCREEN = {"width": 640, "height": 300}
+_INSPECT = """async ([summary, width, small]) => {
+  const image = await inspectImage(summary);
+  const flaws = image.flaws.map(flaw => `image: ${flaw}`);
+  for (const {figure, bare} of summary.charts) {
+    const {data, layout} = JSON.parse(figure);
+    flaws.push(...(await flawsOfFigure({data, layout}, {width})).map(flaw => `PNG: ${flaw}`));
+    flaws.push(...(await flawsOfFigure({data, layout: JSON.parse(bare)}, small)).map(flaw => `page: ${flaw}`));
   }
-  Plotly.purge(plot);
-  plot.remove();
-  return flaws;
+  return {...image, flaws};
 }"""
 
 
 @pytest.fixture(scope="module")
-def flaws(browser):
+def images(browser):
+    """Gives the image of each tab of a summary, and fails where any text is clipped or overprinted."""
+
+    def inspect(summary):
+        shown = answer.Answer(summary)
+        tabs = {"main": summary.main} | {other.name: [other] for other in summary.others}
+        pictured = {name: answer.for_image(summary, shown.drawn(charts)) for name, charts in tabs.items()}
+        found = {name: blank.evaluate(_INSPECT, [data, WIDTH, SMALL_SCREEN]) for name, data in pictured.items()}
+        assert [f"{name}, {flaw}" for name, image in found.items() for flaw in image["flaws"]] == []
+        return {name: image | pictured[name] for name, image in found.items()}
+
     with browser.new_context() as context:
         blank = context.new_page()
         blank.add_script_tag(path=resources.files("plotly") / "package_data/plotly.min.js")
-        yield lambda figure: blank.evaluate(_FLAWS, [figure.to_json(), WIDTH])
+        scripts = (WEB_DIR / "plotly.js", WEB_DIR / "summary.js", Path(__file__).with_name("flaws.js"))
+        code = "".join(script.read_text() for script in scripts).replace("export default function", "function mount")
+        blank.add_script_tag(content=f"window.gemmscopePlotly = Plotly;\n{code}")
+        yield inspect
 
 
-@pytest.mark.parametrize("path", sorted(RECORDED_DIR.glob("*.json")), ids=lambda path: path.stem)
-def test_a_chart_names_its_conditions_and_nothing_is_clipped(path, flaws):
-    run = store.load(path)
-    charts = catalog.figures_for(run).charts(run)
-    assert charts
-    for name, figure in charts.items():
-        notes = {note.name: note.text.replace("<br>", " ") for note in figure.layout.annotations}
-        assert notes["title"], name
-        assert all(part in notes["footer"] for part in ("NVIDIA H", "driver", "measured 20")), name
-        assert flaws(figure) == [], name
+@every_recorded_run
+def test_a_chart_names_its_conditions_and_all_its_text_can_be_read(path, images):
+    for name, image in images(catalog.summary(store.load(path))).items():
+        assert image["verdict"] in image["text"] and image["command"] in image["text"], name
+        for chart in image["charts"]:
+            notes = {note.get("name"): note["text"] for note in json.loads(chart["figure"])["layout"]["annotations"]}
+            assert notes["title"], name
+            assert all(part in notes["footer"] for part in ("NVIDIA H", "driver", "measured 20")), name
+            assert all(note in image["text"] for note in chart["notes"][:1]), name
 
 
-@pytest.mark.parametrize("quantity", ["Time", "Percent of peak"])
-def test_the_other_views_of_a_sweep_are_not_clipped(quantity, flaws):
-    run = store.load(RECORDED_DIR / "sweep-square-h100.json")
-    assert flaws(catalog.figures_for(run).charts(run, quantity=quantity)["throughput"]) == []
+@pytest.mark.parametrize("view", get_args(sweep.View)[1:])
+def test_the_other_views_of_a_sweep(view, images):
+    images(sweep.summary(saved.load("sweep-square-h100"), view))
 
 
 @every_question
-def test_the_charts_of_a_comparison_are_not_clipped(path, flaws):
-    for name, figure in comparison.charts(matching.compare(store.load(path), store.load(path))).items():
-        assert flaws(figure) == [], name
+def test_a_comparison(path, images):
+    images(comparison.summary(matching.compare(store.load(path), store.load(path))))
+
+
+@pytest.mark.parametrize("name", ["trace-cholesky", "advise-train"])
+def test_a_comparison_of_traces(name, images):
+    images(comparison.summary(matching.compare(saved.load(name), saved.load(name))))
+
+
+def test_a_comparison_of_many(images):
+    runs = {f"a long name for the run on node {node}": saved.load("sweep-square-h100") for node in range(5)}
+    images(fleet.summary(matching.compare_fleet(runs | {"other": saved.load("sweep-square-h200")}, 0.02)))
+
+
+@pytest.mark.parametrize("count", [3, 4, 8])
+def test_many_streams(count, images):
+    kinds = (
+        "cublas:bf16:128x14336x4096:repeat=120:priority=high",
+        "simt:f32:1024x768x3072:layout=TN:slim=yes",
+        "h2d:1GiB",
+    )
+    specs = [StreamSpec.parse(kinds[index % 3]) for index in range(count)]
+    images(catalog.summary(made_up.run(OverlapSpec(streams=specs), [overlap.result(specs)])))
+
+
+def test_long_layer_names_stay_apart(images):
+    (chart,) = images(catalog.summary(with_long_layer_names()))["main"]["charts"]
+    names = [label.partition("<br>")[0] for label in json.loads(chart["bare"])["yaxis"]["ticktext"]]
+    assert len(set(names)) == len(names) > 1
+
+
+def test_the_image_of_dgemm_says_that_no_math_mode_avoids_tensor_cores(images):
+    image = images(catalog.summary(saved.load("modes-f64-4096")))["main"]
+    assert "no-tensor is cuBLASLt's implementation mask, not a math mode" in image["text"]
+    assert image["height"] == 900

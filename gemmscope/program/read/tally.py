@@ -11,13 +11,15 @@ from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.notation import known_entry
 from gemmscope.core.registry import Kernel
-from gemmscope.core.wording import counted, printable, shortened
+from gemmscope.core.wording import counted, layer_name, printable, shortened
 from gemmscope.program.shapes.spec import (
+    LEFT_OUT,
     LONGEST_NAME,
     LONGEST_NOTE,
     MOST_CALLS,
     MOST_NOTES,
     MOST_SHAPES,
+    SKIPPED,
     FileSource,
     PresetSource,
     Shape,
@@ -65,7 +67,7 @@ class Understood(NamedTuple):
         lost = sum(shape.count for shape in self.shapes) - sum(shape.count for shape in shapes.values())
         if not shapes:
             raise Refusal(f"{kernel} lacks the precision or a setting of every one of these GEMMs")
-        notes = [f"Left out {counted(lost, 'call')} whose precision or settings {kernel} lacks"] if lost else []
+        notes = [f"{LEFT_OUT} {counted(lost, 'call')} whose precision or settings {kernel} lacks"] if lost else []
         return self._replace(shapes=tuple(shapes.values()), notes=(*notes, *self.notes)[:MOST_NOTES])
 
     def spec(self, source: FileSource | PresetSource, method: Method) -> ShapesSpec:
@@ -91,7 +93,7 @@ class Tally:
             raise Refusal(f"the counts of {gemm} add up to more than {MOST_CALLS:.0e}, which is the limit")
         # More names than this never fit.
         if name and len(names := self._names[gemm]) < LONGEST_NAME // 3:
-            names[printable(name[: LONGEST_NAME + 1])] = None
+            names[printable(layer_name(name, LONGEST_NAME))] = None
 
     def skip(self, line: int, reason: str) -> None:
         """A log repeats itself, so its calls are listed once for each reason. A table's rows are all listed."""
@@ -111,7 +113,7 @@ class Tally:
             Shape(gemm=gemm, count=count, name=shortened(", ".join(self._names[gemm]), LONGEST_NAME))
             for gemm, count in self._counts.items()
         )
-        notes = [f"Skipped: {counted(sum(skip.times for skip in skipped), self._unit)}"] if skipped else []
+        notes = [f"{SKIPPED} {counted(sum(skip.times for skip in skipped), self._unit)}"] if skipped else []
         notes += [f"{remark} ({counted(times, self._unit)})" for remark, times in self._notes.most_common()]
         kept = [shortened(printable(note), LONGEST_NOTE) for note in (*notes, *remarks)][:MOST_NOTES]
         return Understood(kind, shapes, skipped, tuple(kept))

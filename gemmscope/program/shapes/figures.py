@@ -13,11 +13,12 @@ from gemmscope.core.wording import (
     dtype_label,
     duration,
     kernel_name,
+    layer_name,
     percent,
     rate_unit,
     run_title,
-    shortened,
     some_of,
+    unusual,
 )
 from gemmscope.present import measured_under, timings
 from gemmscope.present.exported import Metric
@@ -49,8 +50,6 @@ _SETTINGS = (
     "workspace",
 )
 _LEFT = 215
-# The share of a plot's width that its longest bar takes. The rest is for the remarks.
-_BAR_ROOM = 0.58
 
 
 def listing(shapes: Sequence[Shape]) -> pd.DataFrame:
@@ -84,11 +83,11 @@ def metrics(run: ShapesRun) -> list[Metric]:
 
 
 def title(run: ShapesRun) -> str:
-    source = run.spec.source
+    source, special = run.spec.source, unusual(run.spec.method)
     if isinstance(source, PresetSource):
         passes = "forward and backward" if source.backward else "forward"
-        return run_title(run.conditions.card, f"{source.preset} {passes}", counted(source.tokens, "token"))
-    return run_title(run.conditions.card, f"{counted(len(run.spec.shapes), 'shape')} from {source}")
+        return run_title(run.conditions.card, f"{source.preset} {passes}", counted(source.tokens, "token"), *special)
+    return run_title(run.conditions.card, f"{counted(len(run.spec.shapes), 'shape')} from {source}", *special)
 
 
 def summary(run: ShapesRun) -> Summary:
@@ -106,7 +105,7 @@ def summary(run: ShapesRun) -> Summary:
         others=others,
         table=partial(_readable_table, run, rows),
         method=run.spec.method,
-        cautions=timings.cautions([row.timing for row in rows], run.spec.method),
+        cautions=[*analysis.left_out(run), *timings.cautions([row.timing for row in rows], run.spec.method)],
     )
 
 
@@ -119,7 +118,11 @@ def _headlines(run: ShapesRun, rows: Sequence[Ranked]) -> list[Headline]:
     saving = (duration(saved_us), f"{percent(saved_us / total_us)} of the total") if saved_us else ("Nothing", "")
     return [
         Headline("Total GEMM time", duration(total_us), counted(len(rows), "shape")),
-        Headline("Costliest shape", percent(top.total_us / total_us), top.shape.name or described(top.shape.gemm)),
+        Headline(
+            "Costliest shape",
+            percent(top.total_us / total_us),
+            layer_name(top.shape.name, 32) or described(top.shape.gemm),
+        ),
         Headline("Its throughput", timings.rate_text(top.timing), str(analysis.limit(run.conditions.card, top.timing))),
         Headline("Padding saves", *saving),
     ]
@@ -127,7 +130,7 @@ def _headlines(run: ShapesRun, rows: Sequence[Ranked]) -> list[Headline]:
 
 def _readable_table(run: ShapesRun, rows: Sequence[Ranked]) -> Table:
     frame = table(run).assign(
-        name=[shortened(row.shape.name, 20) for row in rows],
+        name=[layer_name(row.shape.name, 20) for row in rows],
         shape=[described(row.shape.gemm) for row in rows],
         bound=[timings.bound_name(analysis.limit(run.conditions.card, row.timing)) for row in rows],
         full_name=[row.shape.name if len(row.shape.name) > 20 else "" for row in rows],
@@ -205,7 +208,7 @@ def _ranking(run: ShapesRun, rows: Sequence[Ranked], most: int) -> go.Figure:
         facts = str(analysis.limit(card, row.timing)).replace(", ", "<br>") or "peak unknown"
         remark = f"<b>{row.total_us / total_us:.1%}</b>: {row.shape.count:,} × {duration(row.time_us)}<br>{facts}"
         _remark(figure, remark, max(totals[place]), place)
-    figure.update_xaxes(title=f"Count × time ({unit})", range=[0, max(map(max, totals)) / _BAR_ROOM])
+    figure.update_xaxes(title=f"Count × time ({unit})", rangemode="tozero")
     details = ["Peak is the dense rate of the fastest unit for the precision; the bound is by the roofline"]
     if others := rows[most:]:
         share = sum(row.total_us for row in others) / total_us
@@ -218,7 +221,7 @@ def _padding(run: ShapesRun, rows: Sequence[Ranked]) -> go.Figure:
     shown = found[:_MOST_CLIFFS]
     advices = [row.advice for row in shown if row.advice]
     unit, unit_us = time_unit(max(row.total_us for row in shown))
-    figure, longest = go.Figure(), 0.0
+    figure = go.Figure()
     for name, colour, offset, measured in (
         ("as it is", GREY, -0.19, [row.timing for row in shown]),
         ("padded", BLUE, 0.19, [advice.padded for advice in advices]),
@@ -227,12 +230,11 @@ def _padding(run: ShapesRun, rows: Sequence[Ranked]) -> go.Figure:
         totals = [[row.shape.count * time / unit_us for time in timing.samples_us] for row, timing in pairs]
         places = [place + offset for place in range(len(shown))]
         _add_bars(figure, name, colour, places, totals, [*map(timings.hover, measured)], width=0.36)
-        longest = max(longest, *map(max, totals))
     for place, (row, advice) in enumerate(zip(shown, advices, strict=True)):
         how = text(row.change)
         remark = f"Pad {how}<br><b>{advice.gain}</b>, saves {duration(row.saved_us)}<br>Cause: {advice.cause}"
         _remark(figure, remark, row.shape.count * max(row.timing.samples_us) / unit_us, place)
-    figure.update_xaxes(title=f"Count × time ({unit})", range=[0, longest / _BAR_ROOM])
+    figure.update_xaxes(title=f"Count × time ({unit})", rangemode="tozero")
     details = ["Padded sizes are timed in turn with the shape itself; copying into padded arrays is not counted"]
     if len(found) > len(shown):
         details.insert(0, f"The {len(shown)} largest savings of {len(found):,}")
@@ -264,20 +266,20 @@ def _remark(figure: go.Figure, markup: str, x: float, place: int) -> None:
 def _finish(
     figure: go.Figure, run: ShapesRun, shown: Sequence[Ranked], title: str, details: list[str], *, row_height: int
 ) -> go.Figure:
-    labels = [lines(shortened(row.shape.name, 28), described(row.shape.gemm), width=32) for row in shown]
+    labels = [lines(layer_name(row.shape.name, 32), described(row.shape.gemm), width=32) for row in shown]
     row_height = max(row_height, 6 + 14 * max(label.count("<br>") + 1 for label in labels))
     ticks = {"tickvals": list(range(len(shown))), "ticktext": labels, "tickfont_size": 11}
     figure.update_yaxes(range=[len(shown) - 0.4, -0.6], showgrid=False, fixedrange=True, **ticks)
     figure.update_layout(barmode="overlay")
-    missing = len(run.spec.shapes) - len(run.results)
     footer = [
         f"{_kernels(run)} on {run.spec.source}; M×N×K, row-major NT unless named",
-        *([f"No result for {counted(missing, 'shape')}"] if missing and run.complete else []),
+        *(note for note in run.spec.notes if note not in run.spec.omissions),
         *details,
-        *run.spec.notes,
         timings.samples_line([row.timing for row in shown]),
     ]
-    return finish(figure, run, title, footer, method=run.spec.method, height=24 + row_height * len(shown), left=_LEFT)
+    height = 24 + row_height * len(shown)
+    room = {"height": height, "least": round(0.85 * height), "left": _LEFT}
+    return finish(figure, run, title, footer, method=run.spec.method, cautions=analysis.left_out(run), **room)
 
 
 def _kernels(run: ShapesRun) -> str:

@@ -16,6 +16,8 @@ MOST_CALLS = 10**15
 LONGEST_NAME = 80
 MOST_NOTES = 12
 LONGEST_NOTE = 300
+SKIPPED, LEFT_OUT = "Skipped:", "Left out"
+"""How a note starts that says what the shapes lack of their source."""
 DEFAULT_DTYPE: Dtype = "f16"
 DEFAULT_TOKENS = 8192
 
@@ -83,6 +85,10 @@ class ShapesSpec(Spec):
         if len({shape.gemm for shape in self.shapes}) < len(self.shapes):
             raise ValueError("two of the shapes are the same GEMM")
         return self
+
+    @property
+    def omissions(self) -> list[str]:
+        return [note for note in self.notes if note.startswith((SKIPPED, LEFT_OUT))]
 
     def arguments(self) -> list[str]:
         kernel = self.shapes[0].gemm.kernel

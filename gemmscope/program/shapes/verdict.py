@@ -8,10 +8,10 @@ from gemmscope.core.conditions import Card
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Timing
 from gemmscope.core.peaks import peak_tflops
-from gemmscope.core.wording import counted, dtype_label, duration, percent
+from gemmscope.core.wording import counted, dtype_label, duration, percent, shortened, with_method
 from gemmscope.present.throughput import rate, rate_with_limit
 from gemmscope.program.shapes import padding
-from gemmscope.program.shapes.spec import FileSource, Shape, ShapesRun
+from gemmscope.program.shapes.spec import SKIPPED, FileSource, Shape, ShapesRun
 
 
 class Ranked(NamedTuple):
@@ -114,7 +114,27 @@ def verdict(run: ShapesRun) -> str:
         among = counted(asked, "shape") if len(rows) == asked else f"{len(rows):,} of {asked:,} shapes"
         share = f"{percent(top.total_us / total_us)} of the {duration(total_us)} that {among} take"
         text = f"{_title(top.shape)} takes the most time: {share}, at {speed}."
-    return f"{text} {padding_verdict(rows, unnamed=top)}"
+    partial = " That is not all of the input." if run.spec.omissions else ""
+    return with_method(f"{text}{partial} {padding_verdict(rows, unnamed=top)}", run.spec.method)
+
+
+def left_out(run: ShapesRun) -> list[str]:
+    """What the shares do not cover: rows that were not read, and shapes that got no result."""
+    found = [f"{note} of {run.spec.source}" if note.startswith(SKIPPED) else note for note in run.spec.omissions]
+    measured = {result.timing.gemm for result in run.results}
+    missing = sorted((shape for shape in run.spec.shapes if shape.gemm not in measured), key=_flop, reverse=True)
+    if missing and run.complete:
+        share = percent(sum(map(_flop, missing)) / sum(map(_flop, run.spec.shapes)))
+        why = next((f": {failure.message}" for failure in run.failures if failure.subject == str(missing[0].gemm)), "")
+        which = f"{counted(len(missing), 'shape')} with {share} of the FLOP"
+        found.append(
+            f"No result for {which}, {'above all ' if missing[1:] else ''}{_title(missing[0])}{shortened(why, 160)}"
+        )
+    return [*found, "The total and the shares cover only what was measured"] if found else []
+
+
+def _flop(shape: Shape) -> int:
+    return shape.count * shape.gemm.flop
 
 
 def padding_verdict(rows: Sequence[Ranked], unnamed: Ranked | None = None) -> str:

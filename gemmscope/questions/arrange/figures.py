@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from gemmscope.core import stats
 from gemmscope.core.conditions import Method
 from gemmscope.core.drift import SHARING, Drift
-from gemmscope.core.wording import duration, rate_unit, run_title, series_name, shape_of
+from gemmscope.core.wording import duration, layout_of, listed, rate_unit, run_title, series_name
 from gemmscope.present import measured_under
 from gemmscope.present.exported import Metric
 from gemmscope.present.frame import finish, lines, text
@@ -182,11 +182,11 @@ def _about(ranked: Ranked) -> str:
 
 def _details(run: ArrangeRun) -> list[str]:
     first, best = run.results[0], arrange.winner(run)
-    streams = zip("AB", first.asked.streams, strict=True)
+    layouts = listed(dict.fromkeys(layout_of(stream.gemm) for stream in first.asked.streams))
     afresh = f", and of {len(run.results[-1].fastest.samples_us)} for the best" if best else ""
     return [
-        "; ".join(f"{name}: {series_name(stream)}, {shape_of(stream.gemm)}" for name, stream in streams),
+        *([f"To repeat the best: {best.command}"] if best else []),
+        f"Sizes are M×N×K, row-major {layouts}",
         f"Checked results, interleaved with the baseline; medians of {len(first.fastest.samples_us)} runs{afresh}",
         *(f"Not tried, {failure.subject}: {failure.message}" for failure in run.failures),
-        *([f"To repeat it: {best.command}"] if best else []),
     ]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gemmscope.core import stats
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.stream import launch_order
-from gemmscope.core.wording import series_name
+from gemmscope.core.wording import series_name, streams_name
 from gemmscope.questions.arrange.spec import ArrangeRun, Heat, Pair, Trial
 from gemmscope.questions.overlap.verdict import gains, is_launch_bound, launch_bound_advice
 
@@ -93,6 +93,10 @@ def winner(run: ArrangeRun) -> Ranked | None:
 
 
 def verdict(run: ArrangeRun) -> str:
+    return f"{_advice(run)} The work is {streams_name(run.results[0].asked.streams)}."
+
+
+def _advice(run: ArrangeRun) -> str:
     best, fresh = winner(run), final(run)
     if best is None or fresh is None:
         return f"No winner yet: the best of the {len(tried(run))} arrangements tried has not been measured again."

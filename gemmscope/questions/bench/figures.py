@@ -1,6 +1,5 @@
 """Our kernels' speed as a multiple of cuBLAS's, case by case."""
 
-import math
 from functools import partial
 
 import pandas as pd
@@ -108,25 +107,21 @@ def _speeds(run: BenchRun) -> go.Figure:
         if rows := {row: match for row, match in enumerate(found) if match.ours.gemm.kernel == kernel}:
             figure.add_scatter(
                 name=kernel,
-                mode="markers+text",
+                mode="markers",
                 y=list(rows),
                 x=[match.speed.value for match in rows.values()],
                 marker={"color": colour, "size": 9},
-                text=[f" {match.speed.value:.2f}×, {figures(rate(match.ours))} TFLOP/s " for match in rows.values()],
-                # Each label points away from the line at 1.
-                textposition=["middle left" if match.speed.value < 1 else "middle right" for match in rows.values()],
-                textfont_size=11,
                 hovertext=[f"{timings.hover(match.ours)}<br>{match.speed} cuBLAS" for match in rows.values()],
                 hoverinfo="text",
             )
     figure.add_vline(1, line={"color": KERNEL_COLOURS["cublas"], "width": 1}, layer="below")
-    speeds = [1, *(match.speed.value for match in found)]
-    # The ends leave room for labels.
-    low, high = math.log10(min(speeds)), math.log10(max(speeds))
-    room = 0.4 * max(high - low, 1)
-    span = [low - room, high + room]
+    for row, match in enumerate(found):
+        # At the edge, where no width of the chart makes them run into the rows' names.
+        label = f"{match.speed.value:.2f}×, {figures(rate(match.ours))} TFLOP/s"
+        place = {"xref": "paper", "x": 1, "xanchor": "left", "xshift": 6, "y": row}
+        figure.add_annotation(text=label, showarrow=False, font_size=11, **place)
     axis = "Speed as a multiple of cuBLAS's (log scale)"
-    figure.update_xaxes(title=axis, type="log", range=span, tickvals=[0.01, 0.1, 0.25, 0.5, 1, 2, 4, 8])
+    figure.update_xaxes(title=axis, type="log", tickvals=[0.01, 0.03, 0.1, 0.3, 1, 3, 10])
     ticks = {"tickvals": list(range(len(found))), "ticktext": [text(match.label) for match in found]}
     figure.update_yaxes(range=[len(found) - 0.4, -0.6], fixedrange=True, tickfont_size=11, **ticks)
     dmma = any(match.cublas.gemm.dtype == "f64" and match.cublas.tensor.answer == "yes" for match in found)
@@ -136,7 +131,7 @@ def _speeds(run: BenchRun) -> go.Figure:
         *left_out(run),
         "Checked results; medians, timed interleaved; repacking included",
     ]
-    return finish(figure, run, standing(found), details, method=Method(), height=30 + 19 * len(found), left=215)
+    return finish(figure, run, standing(found), details, method=Method(), height=30 + 19 * len(found), right=140)
 
 
 def _families(run: BenchRun) -> go.Figure:

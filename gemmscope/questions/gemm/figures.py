@@ -5,7 +5,7 @@ from functools import partial
 import pandas as pd
 import plotly.graph_objects as go
 
-from gemmscope.core.wording import duration, layout_of, listed, run_title, series_name, some_of
+from gemmscope.core.wording import duration, layout_of, listed, run_title, series_name, some_of, unusual, with_method
 from gemmscope.present import timings
 from gemmscope.present.exported import Metric
 from gemmscope.present.frame import finish
@@ -16,7 +16,8 @@ from gemmscope.questions.gemm.spec import GemmListRun
 
 def verdict(run: GemmListRun) -> str:
     card = run.conditions.card
-    return ranking(run.results, card) + furthest_behind(run.results, max(run.results, key=rate), card)
+    ranked = ranking(run.results, card) + furthest_behind(run.results, max(run.results, key=rate), card)
+    return with_method(ranked, run.spec.method)
 
 
 def table(run: GemmListRun) -> pd.DataFrame:
@@ -30,7 +31,7 @@ def metrics(run: GemmListRun) -> list[Metric]:
 def title(run: GemmListRun) -> str:
     gemms = run.spec.gemms
     parts = [some_of(map(series_name, gemms)), some_of(gemm.size_label for gemm in gemms)]
-    return run_title(run.conditions.card, *parts, *(["sustained"] if run.spec.method.pace == "sustained" else []))
+    return run_title(run.conditions.card, *parts, *unusual(run.spec.method))
 
 
 def summary(run: GemmListRun) -> Summary:

@@ -6,7 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from gemmscope.core.kernel import Timing
-from gemmscope.core.wording import figures, listed, precision_name, rate_unit, run_title, shape_of
+from gemmscope.core.wording import figures, listed, precision_name, rate_unit, run_title, shape_of, unusual, with_method
 from gemmscope.gpu.names import short_name
 from gemmscope.present import measured_under, timings
 from gemmscope.present.exported import Metric
@@ -20,11 +20,12 @@ from gemmscope.questions.modes import verdict as modes
 from gemmscope.questions.modes.spec import ModesRun
 from gemmscope.questions.modes.verdict import asked, changed_nothing, default_of, effect, fastest, most_accurate, rival
 
+_PROBLEM = {"dtype", "m", "n", "k", "layout", "batch"}
 _LEADING = ["tflops", "error", "tensor_cores", "evidence", "kernel_name", "time_us", "noise_percent"]
 
 
 def verdict(run: ModesRun) -> str:
-    return own_matrices.verdict(run) if run.spec.matrices else modes.verdict(run)
+    return with_method(own_matrices.verdict(run) if run.spec.matrices else modes.verdict(run), run.spec.method)
 
 
 def table(run: ModesRun) -> pd.DataFrame:
@@ -34,7 +35,8 @@ def table(run: ModesRun) -> pd.DataFrame:
     frame.insert(
         frame.columns.tolist().index("kernel_name"), "instruction", [_instruction(timing) for timing in run.results]
     )
-    return frame.join(measured_under.of_timings(run.results, run.spec.method)).join(element_errors.table(run))
+    frame = frame.join(measured_under.of_timings(run.results, run.spec.method)).join(element_errors.table(run))
+    return frame.join(pd.DataFrame(timing.gemm.model_dump(include=_PROBLEM) for timing in run.results))
 
 
 def metrics(run: ModesRun) -> list[Metric]:
@@ -44,7 +46,8 @@ def metrics(run: ModesRun) -> list[Metric]:
 
 def title(run: ModesRun) -> str:
     gemm = run.spec.gemm
-    return run_title(run.conditions.card, f"{precision_name(gemm)} math modes", gemm.size_label, *gemm.options)
+    special = [*gemm.options, *([own_matrices.files(run)] if run.spec.matrices else []), *unusual(run.spec.method)]
+    return run_title(run.conditions.card, f"{precision_name(gemm)} math modes", gemm.size_label, *special)
 
 
 def summary(run: ModesRun) -> Summary:

@@ -9,9 +9,18 @@ import plotly.graph_objects as go
 from gemmscope.core import stats
 from gemmscope.core.conditions import Method
 from gemmscope.core.drift import SHARING, Drift
-from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import KernelInfo, tensor_use_of
-from gemmscope.core.wording import duration, figures, listed, percent, rate_unit, run_title, series_name
+from gemmscope.core.wording import (
+    duration,
+    figures,
+    listed,
+    percent,
+    qualifiers,
+    rate_unit,
+    run_title,
+    series_name,
+    workload_name,
+)
 from gemmscope.measuring.stream_specs import curve_scales
 from gemmscope.present import measured_under, timeline
 from gemmscope.present.exported import Metric, Slice, kernel_details
@@ -25,9 +34,10 @@ from gemmscope.questions.overlap import verdict as overlap
 from gemmscope.questions.overlap.counters import verdict as counters_verdict
 from gemmscope.questions.overlap.prediction import predictions
 from gemmscope.questions.overlap.spec import STREAM_NAMES, Bar, OverlapResult, OverlapRun, StreamResult
-from gemmscope.questions.overlap.stream_labels import details, stream_colours, stream_label, workload_kind
+from gemmscope.questions.overlap.stream_labels import details, label_parts, stream_colours, stream_label, workload_kind
 
 _Which = Literal["serial", "concurrent"]
+_MOST_NAMED = 3
 _TIMELINES: dict[_Which, str] = {
     "serial": "Back to back, one stream",
     "concurrent": "Together, one stream each",
@@ -115,16 +125,12 @@ def slices(run: OverlapRun) -> list[Slice]:
 
 def title(run: OverlapRun) -> str:
     asked = run.spec.streams
-    kinds = map(workload_kind, run.results[0].streams) if run.results else map(series_name, asked)
-    controls = {
-        "small-footprint": any(isinstance(spec.work, Gemm) and spec.work.slim for spec in asked),
-        "SM partition": any(spec.green for spec in asked),
-        "high priority": any(spec.priority == "high" for spec in asked),
-        "legacy stream": any(spec.stream == "legacy" for spec in asked),
-        "counters": run.spec.counters,
-    }
+    kinds = map(workload_kind, run.results[0].streams) if run.results else map(workload_name, asked)
     sizes = " + ".join(dict.fromkeys(spec.size_label for spec in asked if spec.size_label))
-    return run_title(run.conditions.card, " + ".join(kinds), sizes, *(name for name, used in controls.items() if used))
+    remarks = dict.fromkeys(remark for spec in asked for remark in qualifiers(spec))
+    flags = {"equal lengths": run.spec.match, "counters": run.spec.counters}
+    chosen = (name for name, used in flags.items() if used)
+    return run_title(run.conditions.card, " + ".join(kinds), sizes, *remarks, *chosen)
 
 
 def summary(run: OverlapRun, zoom: sm_view.Zoom | None = None, *, live: bool = False) -> Summary:
@@ -176,6 +182,8 @@ def _headlines(result: OverlapResult) -> list[Headline]:
     if eager := overlap.speedup_eager(result):
         found[0] = Headline("Speed-up, queued ahead", speedup.times, f"{speedup.margin}, as in a CUDA graph")
         found.insert(1, Headline("Speed-up from a Python loop", eager.times, f"{eager.margin}, as in eager PyTorch"))
+    if (hidden := overlap.hidden_share(result)) is not None:
+        found[-2] = Headline("Copying that is hidden", percent(hidden), "of the time spent copying")
     if overlap.has_faster_kernels(result):
         fastest = overlap.speedup_over_fastest(result)
         found.insert(-2, Headline("Over the fastest kernels", fastest.times, f"{fastest.margin}, run back to back"))
@@ -236,20 +244,20 @@ def _timelines(run: OverlapRun) -> go.Figure:
     notes = details(result)
     if result.source == "cupti":
         traced = listed(duration(overlap.span_us(bars)) for bars in (result.serial, result.concurrent))
-        notes.insert(
-            1, f"Bars are CUPTI's records of traced runs, which took {traced}; the headings are untraced medians"
-        )
-    height, cautions = round(36 * (2 * count + 2.1)), overlap.cautions(result)
+        notes.append(f"Bars are CUPTI's records of traced runs, which took {traced}; the headings are untraced medians")
+    height, cautions = round((36 if count <= _MOST_NAMED else 24) * (2 * count + 2.1)), overlap.cautions(result)
     return finish(figure, run, verdict(run), notes, method=Method(), cautions=cautions, height=height)
 
 
 def _row_label(result: OverlapResult, index: int, which: _Which) -> str:
     """Work that moves bytes has its rate, while it runs, under its name."""
-    stream, label = result.streams[index].spec, lines(stream_label(result, index), width=20)
+    stream, (name, *remarks) = result.streams[index].spec, label_parts(result, index, bare=which == "serial")
     busy_us = sum(bar.end - bar.start for bar in getattr(result, which) if bar.stream == index)
-    if stream.work.flop or not stream.work.moved_bytes or not busy_us:
-        return label
-    return f"{label}<br>{figures(stats.rate(stream.work, busy_us / stream.repeat))} GB/s"
+    if stream.work.moved_bytes and busy_us and not stream.work.flop:
+        remarks.append(f"{figures(stats.rate(stream.work, busy_us / stream.repeat))} GB/s")
+    one_line = ", ".join([name, *remarks])
+    # Many rows have no room for two lines each.
+    return lines(one_line, width=44) if len(result.streams) > _MOST_NAMED else lines(name, ", ".join(remarks), width=28)
 
 
 def _throughput(run: OverlapRun) -> go.Figure:
@@ -268,7 +276,7 @@ def _throughput(run: OverlapRun) -> go.Figure:
         return Bars(name, [*map(stats.median, drawn)], words, spread(drawn), [*map(max, drawn)])
 
     figure = paired_bars(bars("alone", alone), bars("together", together), stream_colours(result))
-    labels = [lines(stream_label(result, slot), width=26) for slot in range(count)]
+    labels = [lines(*label_parts(result, slot), width=28) for slot in range(count)]
     figure.update_yaxes(tickvals=list(range(count)), ticktext=labels, range=[count - 0.5, -0.5], showgrid=False)
     figure.update_xaxes(title="Percent of its rate alone" if mixed else units[0], rangemode="tozero")
     shares = listed(
@@ -276,8 +284,12 @@ def _throughput(run: OverlapRun) -> go.Figure:
         for index in range(count)
     )
     heading = f"Together, and with waiting counted, the streams run {shares} of the speed that each has alone."
+    if count > _MOST_NAMED:
+        heading = "Each stream's rate alone, and together with the others, with waiting counted."
     note = "Together: a stream's work over the time from the common start to its end, waiting included"
-    return finish(figure, run, heading, [note, *details(result)], method=Method(), height=64 * count, left=175)
+    return finish(
+        figure, run, heading, [note, *details(result)], method=Method(), height=64 * count, left=175, least=36 * count
+    )
 
 
 def _kernel(result: OverlapResult, which: _Which, bar: Bar) -> KernelInfo | None:

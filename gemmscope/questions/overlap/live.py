@@ -11,7 +11,7 @@ from gemmscope.present.frame import finish
 from gemmscope.present.style import BLUE, GREY, ORANGE, PURPLE
 from gemmscope.questions.overlap import verdict as overlap
 from gemmscope.questions.overlap.spec import OverlapRun
-from gemmscope.questions.overlap.stream_labels import details
+from gemmscope.questions.overlap.stream_labels import details, workloads
 
 
 class Frame(NamedTuple):
@@ -56,4 +56,4 @@ def strip(frames: Sequence[Frame]) -> go.Figure:
     )
     last = frames[-1].run
     whole = last.model_copy(update={"readings": tuple(readings)})
-    return finish(figure, whole, title, details(last.results[0])[:2], height=270)
+    return finish(figure, whole, title, [workloads(last.results[0]), *details(last.results[0])[:2]], height=270)

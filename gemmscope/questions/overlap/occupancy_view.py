@@ -13,7 +13,7 @@ from gemmscope.present.style import GREY
 from gemmscope.questions.overlap import sharing
 from gemmscope.questions.overlap.prediction import Prediction, Tenant
 from gemmscope.questions.overlap.spec import OverlapRun
-from gemmscope.questions.overlap.stream_labels import details, stream_colours
+from gemmscope.questions.overlap.stream_labels import stream_colours, workloads
 
 
 def chart(run: OverlapRun, predictions: Sequence[Prediction]) -> go.Figure:
@@ -61,7 +61,7 @@ def chart(run: OverlapRun, predictions: Sequence[Prediction]) -> go.Figure:
             f"{sharing.reason(prediction, result)} {sharing.check(prediction, result)}"
             for prediction in predictions[1:]
         ),
-        details(result)[0],
+        workloads(result),
     ]
     title = f"{sharing.reason(first, result)} {sharing.check(first, result)}"
     return finish(figure, run, title, footer, height=150, left=120, right=205)

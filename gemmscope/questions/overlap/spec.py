@@ -11,6 +11,7 @@ from gemmscope.core.kernel import KernelInfo, Samples
 from gemmscope.core.run import Run, Spec
 from gemmscope.core.stream import STREAM_NAMES, Bar, StreamSpec, StreamSpecs, Track, WorkSpec
 from gemmscope.core.timestamps import StreamTimestamps
+from gemmscope.measuring.stream_specs import scaled
 
 
 class Extra(StrEnum):
@@ -124,3 +125,15 @@ class OverlapRun(Run[OverlapSpec, OverlapResult]):
             asked, *others = self.results
             return self.model_copy(update={"results": (asked.model_copy(update={part: results[0]}), *others)})
         return super().extended(results)
+
+    def at(self, chosen: OverlapResult) -> Self:
+        """The same measurements, as the run that asks for another size of its curve."""
+        if chosen is self.results[0]:
+            return self
+        streams = tuple(scaled(stream, chosen.scale) for stream in self.spec.streams)
+        spec = self.spec.model_copy(update={"streams": streams, "stamps": False, "counters": False})
+        results = (
+            result.model_copy(update={"scale": result.scale / chosen.scale, "stamps": None, "counters": None})
+            for result in sorted(self.results, key=lambda result: result is not chosen)
+        )
+        return self.model_copy(update={"spec": spec, "results": tuple(results)})

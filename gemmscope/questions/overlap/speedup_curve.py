@@ -1,18 +1,19 @@
 """Speed-up against size: where overlap stops paying."""
 
 import math
+from collections.abc import Callable, Sequence
 
 import plotly.graph_objects as go
 
 from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Gemm
-from gemmscope.core.wording import series_name
+from gemmscope.core.stats import Ratio
 from gemmscope.measuring.stream_specs import edge, leading_gemm
 from gemmscope.present.frame import finish, lines
 from gemmscope.present.style import BLUE, GREY, HIGHLIGHT, ORANGE, PURPLE
 from gemmscope.questions.overlap import verdict as overlap
-from gemmscope.questions.overlap.spec import STREAM_NAMES, OverlapResult, OverlapRun
-from gemmscope.questions.overlap.stream_labels import details
+from gemmscope.questions.overlap.spec import OverlapResult, OverlapRun
+from gemmscope.questions.overlap.stream_labels import details, workloads
 
 # As many as have room at 340 pixels.
 _MOST_TICKS = 4
@@ -20,44 +21,59 @@ _MOST_TICKS = 4
 
 def chart(run: OverlapRun) -> go.Figure:
     asked, results = run.results[0], sorted(run.results, key=lambda result: result.scale)
-    sizes = [edge(_gemm(result)) for result in results]
     has_eager = any(map(overlap.speedup_eager, results))
     baselines = {"as from a CUDA graph" if has_eager else "against the same kernels": (overlap.speedup, BLUE, "solid")}
     if any(map(overlap.has_faster_kernels, results)):
         baselines["against the fastest kernels"] = (overlap.speedup_over_fastest, ORANGE, "dash")
     figure = go.Figure()
     for name, (speedup, colour, dash) in baselines.items():
-        figure.add_scatter(
-            name=name,
-            x=sizes,
-            y=[speedup(result).value for result in results],
-            error_y={"array": [speedup(result).noise for result in results], "thickness": 1, "width": 3},
-            mode="lines+markers",
-            line={"color": colour, "dash": dash},
-            hovertext=[*map(_hover, results)],
-            hoverinfo="text",
-        )
-    if eager := [
-        (size, ratio) for size, ratio in zip(sizes, map(overlap.speedup_eager, results), strict=True) if ratio
-    ]:
-        x, y = [size for size, _ in eager], [ratio.value for _, ratio in eager]
-        look = {"mode": "lines+markers", "line": {"color": PURPLE, "dash": "dot"}, "marker_symbol": "square"}
-        figure.add_scatter(name="from a Python loop", x=x, y=y, hovertemplate="%{y:.2f}×", **look)
+        _add_curve(figure, name, results, speedup, line={"color": colour, "dash": dash})
+    if has_eager:
+        look = {"line": {"color": PURPLE, "dash": "dot"}, "marker_symbol": "square"}
+        _add_curve(figure, "from a Python loop", results, overlap.speedup_eager, **look)
     _mark(figure, asked)
     figure.add_shape(type="line", xref="paper", x0=0, x1=1, y0=1, y1=1, line={"color": GREY, "width": 1.5})
     _size_axis(figure, results, asked)
     figure.update_yaxes(title="Speed-up over back to back", ticksuffix="×")
-    streams = "; ".join(
-        f"{name}: {series_name(stream.spec.work)} {stream.spec.size_label}"
-        for name, stream in zip(STREAM_NAMES, asked.streams, strict=False)
-    )
     repeats = "repeated to equal lengths at each size" if run.spec.match else "with the same repeat counts"
     notes = [
-        f"{streams}; the axis gives the first GEMM; all work is scaled by powers of two and {repeats}",
-        f"Both baselines run back to back. Overlap pays from {overlap.WORTHWHILE}× over both. Whiskers show the noise",
-        details(asked)[1],
+        f"The curve scales {_what_varies(results)}, {repeats}",
+        f"Overlap pays from {overlap.WORTHWHILE}× over both baselines back to back. Whiskers show the noise",
+        workloads(asked),
+        *details(asked)[:2],
     ]
     return finish(figure, run, overlap.curve_verdict(results), notes, method=Method(), height=220, left=62)
+
+
+def _add_curve(
+    figure: go.Figure,
+    name: str,
+    results: Sequence[OverlapResult],
+    speedup: Callable[[OverlapResult], Ratio | None],
+    **look: object,
+) -> None:
+    """The line breaks where a size was not measured."""
+    points: list[tuple[float | None, float | None, float, str]] = []
+    for before, result in zip([results[0], *results], results, strict=False):
+        ratio = speedup(result)
+        if overlap.has_gap(before, result) or not ratio:
+            points.append((None, None, 0, ""))
+        if ratio:
+            points.append((edge(_gemm(result)), ratio.value, ratio.noise, _hover(result)))
+    x, y, noise, hovers = zip(*points, strict=True)
+    whiskers = {"array": noise, "thickness": 1, "width": 3}
+    figure.add_scatter(
+        name=name, x=x, y=y, error_y=whiskers, mode="lines+markers", hovertext=hovers, hoverinfo="text", **look
+    )
+
+
+def _what_varies(results: Sequence[OverlapResult]) -> str:
+    """From the results, since release 0.3.0 scaled copies too."""
+    by_stream = zip(*([stream.spec.work for stream in result.streams] for result in results), strict=True)
+    others = [set(works) for works in by_stream if not isinstance(works[0], Gemm)]
+    if any(len(works) > 1 for works in others):
+        return "all work, copies too"
+    return "only the GEMMs" if others else "every GEMM"
 
 
 def _gemm(result: OverlapResult) -> Gemm:
@@ -82,7 +98,9 @@ def _size_axis(figure: go.Figure, results: list[OverlapResult], asked: OverlapRe
     marked = next(index for index, result in enumerate(results) if result is asked)
     labelled = [_gemm(result) for result in results[marked % step :: step]]
     figure.update_xaxes(
-        title="GEMM size",
+        title="GEMM size"
+        if len({stream.spec.size_label for stream in asked.streams}) == 1
+        else "Size of the first GEMM",
         type="log",
         tickvals=[*map(edge, labelled)],
         ticktext=[gemm.size_label.replace("×", "<br>×", 1) for gemm in labelled],

@@ -2,7 +2,7 @@
 
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import tensor_use_of
-from gemmscope.core.wording import listed, precision_name, series_name, shape_of
+from gemmscope.core.wording import layout_of, listed, precision_name, qualifiers, series_name, workload_name
 from gemmscope.present.style import BLUE, BROWN, GREEN, GREY, ORANGE, PURPLE, VERMILION, YELLOW, kernel_colour
 from gemmscope.questions.overlap import verdict as overlap
 from gemmscope.questions.overlap.spec import STREAM_NAMES, OverlapResult, StreamResult
@@ -12,20 +12,28 @@ _COLOURS = (PURPLE, ORANGE, VERMILION, GREEN, BLUE, YELLOW, GREY, BROWN)
 
 
 def stream_label(result: OverlapResult, index: int) -> str:
-    stream = result.streams[index].spec
-    work = stream.work.unlimited()
-    name = series_name(work.replace(lda=None, ldb=None, ldc=None, layout="NT") if isinstance(work, Gemm) else work)
-    times = f", {stream.repeat}\N{NO-BREAK SPACE}times" if stream.repeat > 1 else ""
-    return f"{STREAM_NAMES[index]}: {name} {stream.size_label}".rstrip() + times
+    return ", ".join(label_parts(result, index))
+
+
+def label_parts(result: OverlapResult, index: int, *, bare: bool = False) -> list[str]:
+    """A stream's work, and then how it ran, unless that is plain. `bare` is as it ran back to back."""
+    stream = result.streams[index]
+    spec = stream.spec.bare if bare else stream.spec
+    remarks = qualifiers(spec)
+    if stream.granted_sms and stream.granted_sms != spec.green and not bare:
+        remarks.append(f"on {stream.granted_sms} SMs")
+    name = f"{STREAM_NAMES[index]}: {workload_name(spec)} {spec.size_label}".rstrip()
+    return [name, ", ".join(remarks)] if remarks else [name]
 
 
 def workload_kind(result: StreamResult) -> str:
     """Such as `FP16 tensor` or `cuBLAS FP32 SIMT`."""
     if not isinstance(result.spec.work, Gemm):
-        return series_name(result.spec.work)
+        return workload_name(result.spec)
     cores = {"yes": "tensor", "no": "SIMT", "unknown": "GEMM"}[tensor_use_of(result.kernels).answer]
     library = "cuBLAS " if result.spec.kernel == "cublas" else ""
-    return f"{library}{precision_name(result.spec.work)} {cores}"
+    settings = workload_name(result.spec).split()[2:]
+    return " ".join([f"{library}{precision_name(result.spec.work)} {cores}", *settings])
 
 
 def stream_colours(result: OverlapResult) -> list[str]:
@@ -35,21 +43,19 @@ def stream_colours(result: OverlapResult) -> list[str]:
     return [next(spare) if colour in usual[:index] else colour for index, colour in enumerate(usual)]
 
 
+def workloads(result: OverlapResult) -> str:
+    """A note for a chart that does not label its streams."""
+    return "; ".join(stream_label(result, index) for index in range(len(result.streams)))
+
+
 def details(result: OverlapResult) -> list[str]:
-    """The footer's lines on shapes, modes and method."""
-    shapes = [shape_of(stream.spec.work) for stream in result.streams]
-    streams = [
-        f"{name}: {series_name(stream.spec)}" + (f" on {stream.granted_sms} granted SMs" if stream.granted_sms else "")
-        for name, stream in zip(STREAM_NAMES, result.streams, strict=False)
-    ]
-    if len(set(shapes)) == 1:
-        work = f"{'; '.join(streams)}; each {shapes[0]}"
-    else:
-        work = "; ".join(f"{spec}, {shape}" for spec, shape in zip(streams, shapes, strict=True))
+    """The footer's lines on layouts and method."""
+    gemms = [stream.spec.work for stream in result.streams if isinstance(stream.spec.work, Gemm)]
+    layouts = listed(dict.fromkeys(map(layout_of, gemms))) if gemms else ""
     unchecked = any(stream.error is None for stream in result.streams)
     checked = "Your own workload is not checked" if unchecked else "Checked results"
     found = [
-        work,
+        *([f"Sizes are M×N×K, row-major {layouts}"] if gemms else []),
         f"{checked}; medians of {len(result.serial_us)} runs",
     ]
     if any(stream.spec != stream.spec.bare for stream in result.streams):

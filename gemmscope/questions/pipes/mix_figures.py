@@ -32,11 +32,22 @@ _X_RANGE = [-0.7, MOST_FMAS + 4.5]
 
 def verdict(run: PipesRun) -> str:
     mma, fma = _names(run)
-    best = max(mixes(run), key=lambda mix: mix.total)
-    if round(best.total, 2) <= SHARED_UP_TO:
+    if (best := _best(run)) is None:
         return f"{_free(run)} At every ratio the two do no better than taking turns."
     kept = f"{mma} keeps {best.shares[0]:.0%} of its own rate and {fma} {best.shares[1]:.0%}"
     return f"{_free(run)} At the best mix, {_where(best)}, {kept}."
+
+
+def _best(run: PipesRun) -> Mix | None:
+    """None where no mix beats taking turns."""
+    best = max(mixes(run), key=lambda mix: mix.total)
+    return best if round(best.total, 2) > SHARED_UP_TO else None
+
+
+def _cost_of_the_first(run: PipesRun) -> float | None:
+    """The share of its rate that the MMA loses to one FMA, in the best placement."""
+    kept = [mix.shares[0] for mix in mixes(run) if mix.result.counts[1] == 1]
+    return 1 - max(kept) if kept else None
 
 
 def _free(run: PipesRun) -> str:
@@ -46,8 +57,8 @@ def _free(run: PipesRun) -> str:
         counts = listed(f"{count} {PLACEMENT_NAMES[placement]}" for placement, count in free.items() if count)
         otherwise = "" if all(free.values()) else ", and none otherwise"
         return f"Beside each {mma}, {fma}s come free at every ratio up to {counts}{otherwise}."
-    kept = [mix.shares[0] for mix in mixes(run) if mix.result.counts[1] == 1]
-    return f"No {fma} comes free beside {mma}" + (f": the first costs it {1 - max(kept):.0%}." if kept else ".")
+    cost = _cost_of_the_first(run)
+    return f"No {fma} comes free beside {mma}" + ("." if cost is None else f": the first costs it {cost:.0%}.")
 
 
 def table(run: PipesRun) -> pd.DataFrame:
@@ -84,21 +95,13 @@ def metrics(run: PipesRun) -> list[Metric]:
 
 def summary(run: PipesRun, name: str, fmas: int | None = None) -> Summary:
     """`fmas` is the number per MMA to mark."""
-    mma, fma = _names(run)
-    best = max(mixes(run), key=lambda mix: mix.total)
-    free = max(map(free_fmas, by_placement(run).values()))
     main, *others = _charts(run, fmas)
     return summarise(
         run,
         question="How many FMAs fit beside one MMA?",
         title=name,
         verdict=verdict(run),
-        headlines=[
-            Headline(f"Free {fma}s per {mma}", str(free), f"{mma} keeps {FREE_FROM:.0%} of its rate"),
-            Headline("Best mix", f"{best.result.counts[1]} per {mma}", PLACEMENT_NAMES[best.result.placement]),
-            Headline(f"{mma} rate there", f"{best.shares[0]:.0%}", "of its rate alone"),
-            Headline(f"{fma} rate there", f"{best.shares[1]:.0%}", "of its rate alone"),
-        ],
+        headlines=[_free_headline(run), *_best_headlines(run)],
         main=[main],
         others=others,
         table=partial(_readable_table, run),
@@ -107,6 +110,33 @@ def summary(run: PipesRun, name: str, fmas: int | None = None) -> Summary:
 
 def charts(run: PipesRun, fmas: int | None = None) -> dict[str, go.Figure]:
     return drawn(_charts(run, fmas))
+
+
+def _free_headline(run: PipesRun) -> Headline:
+    mma, fma = _names(run)
+    series = max(by_placement(run).values(), key=free_fmas)
+    free = free_fmas(series)
+    if free:
+        kept = next(mix.shares[0] for mix in series if mix.result.counts[1] == free)
+        note = f"{mma} keeps {kept:.0%} of its rate there"
+    else:
+        note = "" if (cost := _cost_of_the_first(run)) is None else f"the first costs {mma} {cost:.0%}"
+    return Headline(f"Free {fma}s per {mma}", str(free), note)
+
+
+def _best_headlines(run: PipesRun) -> list[Headline]:
+    mma, fma = _names(run)
+    if (best := _best(run)) is None:
+        alone = [
+            Headline(f"{rate.instruction.name} alone", figures(rate.flop_per_clock), "FLOP per clock per SM")
+            for rate in rates(run).values()
+        ]
+        return [Headline("Best mix", "None", "no better than taking turns"), *alone]
+    return [
+        Headline("Best mix", f"{best.result.counts[1]} per {mma}", f"{best.total:.2f}× as fast as taking turns"),
+        Headline(f"{mma} rate there", f"{best.shares[0]:.0%}", "of its rate alone"),
+        Headline(f"{fma} rate there", f"{best.shares[1]:.0%}", "of its rate alone"),
+    ]
 
 
 def _charts(run: PipesRun, fmas: int | None) -> list[Chart]:
@@ -178,7 +208,7 @@ def _combined(run: PipesRun) -> str:
     faster = max(rates(run).values(), key=lambda rate: rate.flop_per_clock)
     combined, name = sum(best.flop_per_clock), faster.instruction.name
     if (gain := round(combined / faster.flop_per_clock, 2)) <= 1:
-        return f"No mix beats the {figures(faster.flop_per_clock)} FLOP per clock per SM of {name} alone."
+        return f"In total FLOP, no mix exceeds the {figures(faster.flop_per_clock)} per clock per SM of {name} alone."
     return (
         f"The best combined rate is {figures(combined)} FLOP per clock per SM, "
         f"{gain:.2f}× {name} alone, at {_where(best)}."

@@ -122,7 +122,8 @@ def _matrix(run: PipesRun) -> go.Figure:
     ]
     names = [INSTRUCTIONS[kind].name for kind in kinds]
     figure = go.Figure()
-    add_cells(figure, cells, names[1:], [lines(name, width=8) for name in names[:-1]], dict(_LEGEND.values()))
+    add_cells(figure, cells, names[1:], [lines(name, width=6) for name in names[:-1]], dict(_LEGEND.values()))
+    figure.update_xaxes(tickfont_size=11)
     details = [
         *missing(run),
         "A cell sums both instructions' shares of their own rates: 1 if they take turns, 2 if neither slows the other",

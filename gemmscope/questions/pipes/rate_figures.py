@@ -192,7 +192,7 @@ def _peaks(run: PipesRun, measured: list[Rate]) -> go.Figure:
         for rate, limit in zip(measured, listed, strict=True)
     ]
     label_ends(figure, ends, labels)
-    figure.update_xaxes(title="FLOP per clock per SM", range=[0, 1.7 * max(ends)], tickformat=",")
+    figure.update_xaxes(title="FLOP per clock per SM", rangemode="tozero", tickformat=",")
     name_rows(figure, [str(rate.instruction) for rate in measured])
     details = [
         f"Labels: FLOP per clock per SM → TFLOP/s of the GPU at its maximum clock, {card.max_clock_mhz:,} MHz, "

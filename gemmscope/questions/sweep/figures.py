@@ -6,7 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from gemmscope.core.registry import USER
-from gemmscope.core.wording import run_title, series_name, some_of
+from gemmscope.core.wording import run_title, series_name, some_of, unusual
 from gemmscope.present import timings
 from gemmscope.present.exported import Metric
 from gemmscope.present.summary import Chart, Headline, Summary, summarise
@@ -26,7 +26,7 @@ def title(run: SweepRun) -> str:
     spec = run.spec
     low, high = min(spec.sizes), max(spec.sizes)
     sizes = f"{low}³ to {high}³" if spec.axis == "square" else f"{spec.axis.upper()} from {low} to {high}"
-    return run_title(run.conditions.card, some_of(map(series_name, spec.series)), sizes)
+    return run_title(run.conditions.card, some_of(map(series_name, spec.series)), sizes, *unusual(spec.method))
 
 
 def summary(
@@ -45,7 +45,7 @@ def summary(
         main=[Chart("throughput", "Against size", partial(views.chart, run, view, log, previous))],
         table=partial(timings.readable_table, run.results, run.conditions.card, run.spec.method),
         method=run.spec.method,
-        cautions=timings.cautions(run.results, run.spec.method),
+        cautions=[*views.left_out(run, view), *timings.cautions(run.results, run.spec.method)],
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Timing
-from gemmscope.core.wording import figures, series_name
+from gemmscope.core.wording import figures, series_name, with_method
 from gemmscope.present.throughput import furthest_behind, ranking, rate, rate_ratio
 from gemmscope.questions.sweep.spec import SweepRun
 
@@ -59,4 +59,4 @@ def verdict(run: SweepRun) -> str:
             f" The steepest cliff: {series_name(after.gemm)} falls from {figures(rate(before))} at "
             f"{size_of(before.gemm)} to {figures(rate(after))} at {size_of(after.gemm)}."
         )
-    return text
+    return with_method(text, run.spec.method)

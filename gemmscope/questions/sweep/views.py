@@ -12,8 +12,9 @@ from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Timing
 from gemmscope.core.peaks import peak_of
 from gemmscope.core.registry import USER
-from gemmscope.core.wording import counted, figures, layout_of, precision_name, rate_unit, series_name
+from gemmscope.core.wording import counted, figures, layout_of, precision_name, rate_unit, series_name, some_of
 from gemmscope.present import timings
+from gemmscope.present.cautions import refusals
 from gemmscope.present.frame import LOG_FROM, finish, text
 from gemmscope.present.style import GREY, series_styles
 from gemmscope.present.throughput import cublas_for, rate, rates
@@ -24,8 +25,8 @@ View = Literal["TFLOP/s", "Time", "Ratio to cuBLAS", "Percent of peak", "GB/s", 
 
 _LEVEL = {"color": GREY, "dash": "dot", "width": 1}
 _WHY_LEFT_OUT: dict[View, str] = {
-    "Percent of peak": "whose peak is unknown",
-    "Ratio to cuBLAS": "with no cuBLAS series of the same precision and size",
+    "Percent of peak": "the peak is unknown",
+    "Ratio to cuBLAS": "no cuBLAS series has the same precision and size",
 }
 
 
@@ -60,16 +61,24 @@ def chart(run: SweepRun, view: View, log: bool | None = None, previous: SweepRun
     _value_axis(figure, run, view, log, [sample for samples in values.values() for sample in samples])
     shapes = "; ".join(dict.fromkeys(fixed_sizes(spec, first) for first in spec.series))
     details = [f"{shapes}; row-major {', '.join(dict.fromkeys(map(layout_of, spec.series)))}"]
-    if refused := sum(failure.refused for failure in run.failures):
-        details.append(f"{counted(refused, 'point')} refused and left out")
-    if absent := sum(not samples for samples in values.values()):
-        details.append(f"{counted(absent, 'point')} left out, {_WHY_LEFT_OUT[view]}")
-        if absent == len(values):
-            figure.add_annotation(text=details[-1], showarrow=False, xref="paper", yref="paper", x=0.5, y=0.7)
+    if not any(values.values()):
+        nothing = f"No point has a value: {_WHY_LEFT_OUT[view]}"
+        figure.add_annotation(text=nothing, showarrow=False, xref="paper", yref="paper", x=0.5, y=0.7)
     if view in ("GB/s", "Roofline"):
         details.append("Bytes count A, B and C once each; operands that stay in L2 can pass DRAM's peak")
     details += [f"Peaks are dense rates at {run.conditions.card.max_clock_mhz} MHz", timings.samples_line(run.results)]
-    return finish(figure, run, verdict(run), details, method=spec.method, height=330, left=78)
+    return finish(
+        figure, run, verdict(run), details, method=spec.method, cautions=left_out(run, view), height=330, left=78
+    )
+
+
+def left_out(run: SweepRun, view: View) -> list[str]:
+    """The points that this view lacks, and why."""
+    absent = [timing.gemm for timing in run.results if not _values(run, timing, view)]
+    if not absent:
+        return refusals(run)
+    points = f"{counted(len(absent), 'point')} of {some_of(map(series_name, absent))}"
+    return [*refusals(run), f"The chart lacks {points}: {_WHY_LEFT_OUT[view]}"]
 
 
 def _values(run: SweepRun, timing: Timing, view: View) -> list[float]:

@@ -6,8 +6,10 @@ from gemmscope.core import intervals
 from gemmscope.core.conditions import MOST_LAUNCHES
 from gemmscope.core.gemm import Gemm
 from gemmscope.measuring import stream_specs
+from gemmscope.questions.overlap import speedup_curve
 from gemmscope.questions.overlap import verdict as overlap
-from gemmscope.questions.overlap.spec import Bar, StreamSpec
+from gemmscope.questions.overlap.spec import Bar, OverlapSpec, StreamSpec
+from tests.fakes import made_up
 from tests.fakes.overlap import result
 
 PAIR = (StreamSpec.parse("wgmma:f16:1024"), StreamSpec.parse("simt:f32:1024"))
@@ -116,15 +118,33 @@ def test_a_curve_names_the_sizes_that_gain_and_still_do_not_pay():
     assert verdict.endswith("At 64³, faster kernels on one stream do as well as these overlapped.")
 
 
+@pytest.mark.parametrize(("gemm", "copy", "share"), [((0, 100), (10, 12), "100%"), ((10, 13), (0, 100), "3%")])
+def test_the_verdict_gives_the_share_of_the_copy_that_is_hidden(gemm, copy, share):
+    bars = Bar(0, 0, *gemm), Bar(1, 0, *copy)
+    measured = result([PAIR[0], StreamSpec.parse("h2d:1MiB")], concurrent_us=199)
+    verdict = overlap.verdict(measured.model_copy(update={"concurrent": bars}))
+    assert verdict.endswith(f"The other work hides {share} of the time spent copying.")
+
+
+@pytest.mark.parametrize(("copy", "source"), [("d2d:1MiB", "cupti"), ("h2d:1MiB", "events")])
+def test_where_bars_overstate_it_a_copy_is_hidden_by_the_time_saved(copy, source):
+    measured = result([PAIR[0], StreamSpec.parse(copy)], concurrent_us=190, source=source)
+    assert overlap.hidden_share(measured) == pytest.approx(0.1)
+
+
 @pytest.mark.parametrize(
-    ("gemm", "copy", "ending"),
+    ("times_us", "start"),
     [
-        ((0, 100), (10, 12), "with pinned host memory, 100% is hidden behind other work."),
-        ((10, 40), (0, 90), "takes 3.00× as long as the other work, of which 100% is hidden behind it."),
+        ((150, 150, 150), "Overlap pays at every size measured (64³, 128³ and 1024³)."),
+        ((200, 200, 200), "Overlap pays at no size measured (64³, 128³ and 1024³)."),
+        ((150, 150, 200), "Overlap pays at 64³ and 128³ and not at 1024³, the only sizes measured."),
     ],
 )
-def test_the_shorter_of_a_copy_and_a_gemm_is_called_hidden_though_that_gains_little(gemm, copy, ending):
-    measured = result(PAIR, concurrent_us=199)
-    streams = measured.streams[0], measured.streams[1].model_copy(update={"spec": StreamSpec.parse("h2d:1MiB")})
-    bars = Bar(0, 0, *gemm), Bar(1, 0, *copy)
-    assert overlap.verdict(measured.model_copy(update={"streams": streams, "concurrent": bars})).endswith(ending)
+def test_a_stopped_curve_claims_no_size_that_it_skipped(times_us, start):
+    results = [
+        result([stream_specs.scaled(stream, scale) for stream in PAIR], scale=scale, concurrent_us=time)
+        for scale, time in zip((1 / 16, 1 / 8, 1), times_us, strict=True)
+    ]
+    assert overlap.curve_verdict(results).startswith(start)
+    line = speedup_curve.chart(made_up.run(OverlapSpec(streams=PAIR, curve=True), results[::-1])).data[0]
+    assert [size and round(size) for size in line.x] == [64, 128, None, 1024]
