@@ -142,7 +142,7 @@ def _conditions(answer: Answer, details: Callable[[], object]) -> None:
     summary = answer.summary
     notes = [
         *summary.conditions.splitlines(),
-        *dict.fromkeys(note for drawn in answer.drawn(summary.main) for note in drawn["notes"]),
+        *dict.fromkeys(note for drawn in answer.drawn(summary.main) for note in drawn["sentences"]),
     ]
     st.markdown("\n".join(f"- {sentence(note)}" for note in notes if note))
     st.caption("The command that repeats this:")

@@ -14,7 +14,9 @@ class Drawn(TypedDict):
     """A figure as the scripts in web/ take it."""
 
     title: str
-    notes: list[str]
+    notes: str
+    sentences: list[str]
+    """The same notes one by one, the most important first."""
     file: str
     figure: str
     bare: str
@@ -27,7 +29,8 @@ def prepare(figure: go.Figure, name: str, verdict: str, *, report_zoom: bool = F
     whole = figure.to_dict()
     return Drawn(
         title="" if title == verdict else title,
-        notes=notes,
+        notes=". ".join(notes),
+        sentences=notes,
         file=f"gemmscope-{name}",
         figure=to_json_plotly(whole),
         bare=to_json_plotly(frame.bare_layout(whole["layout"])),

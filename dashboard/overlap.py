@@ -117,6 +117,7 @@ def _pick_recorded(runs: Mapping[str, Run], screen: Screen) -> Run:
     slider_place = st.container()
     titles = {name: catalog.title(run) for name, run in pairs.items()}
     run = pairs[widgets.radio("Recorded run", "pair", titles, horizontal=False)]
+    assert isinstance(run, OverlapRun)
     if len(run.results) < 2:
         return run
     by_size = {_size_label(result): result for result in sorted(run.results, key=lambda result: result.scale)}

@@ -60,7 +60,7 @@ export default function ({ data, parentElement, setStateValue }) {
   data.charts.forEach((chart, index) => {
     const panel = row.children[index];
     panel.querySelector("figcaption").textContent = chart.title;
-    const notes = Object.assign(panel.querySelector("span"), { textContent: chart.notes.join(". "), title: "Click to read all" });
+    const notes = Object.assign(panel.querySelector("span"), { textContent: chart.notes, title: "Click to read all" });
     notes.onclick = () => notes.classList.toggle("whole");
   });
   row.redraw = async () => {

@@ -50,7 +50,7 @@ function heightOf(blocks, gap = 0) {
 
 // Each chart's notes come in order of importance. As many as fit are kept, and none is cut.
 function notesBlock(pen, charts, width) {
-  const ranked = charts.flatMap(({ notes }) => notes.map((note, rank) => ({ note, rank })));
+  const ranked = charts.flatMap(({ sentences }) => sentences.map((note, rank) => ({ note, rank })));
   const leading = [...new Set(ranked.toSorted((a, b) => a.rank - b.rank).map(({ note }) => note))];
   for (; ; leading.pop()) {
     const kept = new Set(ranked.map(({ note }) => note).filter((note) => leading.includes(note)));

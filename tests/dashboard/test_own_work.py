@@ -74,7 +74,7 @@ def test_copies_have_a_preset_bars_and_rates(fake_gpu):
         (
             "throughput",
             {"workspace": "4MiB", "fastaccum": "true"},
-            "wgmma:f16 cublas:f16:workspace=4MiB hybrid:f32 simt:f32",
+            "wgmma:f16 cublas:f16:workspace=4MiB hybrid:f32 cublas:f32:workspace=4MiB simt:f32",
         ),
     ],
 )

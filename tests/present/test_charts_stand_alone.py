@@ -65,7 +65,7 @@ def test_a_chart_names_its_conditions_and_all_its_text_can_be_read(path, images)
             notes = {note.get("name"): note["text"] for note in json.loads(chart["figure"])["layout"]["annotations"]}
             assert notes["title"], name
             assert all(part in notes["footer"] for part in ("NVIDIA H", "driver", "measured 20")), name
-            assert all(note in image["text"] for note in chart["notes"][:1]), name
+            assert all(note in image["text"] for note in chart["sentences"][:1]), name
 
 
 @pytest.mark.parametrize("view", get_args(sweep.View)[1:])

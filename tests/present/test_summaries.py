@@ -30,7 +30,7 @@ def test_a_summary_has_every_part_and_its_table_fits_a_terminal(path):
 
 def test_recorded_runs_have_distinct_titles():
     titles = collections.Counter(catalog.title(store.load(path)) for path in RECORDED)
-    assert titles["FP16 tensor + FP32 SIMT, 4096³, H100"] == 1
+    assert titles["FP16 tensor + FP32 SIMT, 4096³, equal lengths, H100"] == 1
     assert max(titles.values()) == 1
 
 

@@ -34,7 +34,7 @@ def test_the_winner_is_named_with_its_fresh_figure():
     finished = run(trial(PLAIN, 180), trial(SPLIT, 100), trial(SPLIT, 125))
     assert arrange.verdict(finished) == (
         "Run cuBLAS f64 + cuBLAS f32 on two streams (SM partitions of 64 and 68): "
-        "1.60× ± 0.01 the speed of running back to back."
+        "1.60× ± 0.01 the speed of running back to back. The work is cuBLAS f64 and cuBLAS f32 at 4096³."
     )
     assert arrange.winner(finished).command == "gemmscope overlap cublas:f64:4096:green=64 cublas:f32:4096"
 
@@ -49,7 +49,7 @@ def test_a_gain_that_does_not_come_again_means_back_to_back(fresh_us):
 def test_a_gain_too_small_to_have_is_not_advised():
     finished = run(trial(PLAIN, 210), trial(SPLIT, 150), trial(SPLIT, 195))
     assert not arrange.winner(finished).together
-    assert arrange.verdict(finished).endswith("reaches only 1.03× ± 0.01 that speed.")
+    assert "reaches only 1.03× ± 0.01 that speed." in arrange.verdict(finished)
 
 
 def test_within_the_noise_the_simpler_way_goes_to_the_final():
