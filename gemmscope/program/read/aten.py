@@ -18,20 +18,24 @@ OPERATORS = frozenset(f"aten::{name}" for name in (*_PLACE_OF_A, *_GROUPED))
 """Those that launch a GEMM themselves. aten::linear, matmul and einsum only call these."""
 
 NO_SHAPES = "it was recorded without shapes: give torch.profiler.profile the argument record_shapes=True"
+SPARSE = "it is a sparse product, not a dense GEMM"
+GROUPED = "it is a grouped GEMM, and the trace does not hold the sizes of its groups"
+_SPARSE_KERNEL = re.compile(r"sparse|spmm|spmv|(csr|coo|bsr)(ge)?m[mv]", re.IGNORECASE)
 # c10::ScalarType, which the profiler prints as a number.
 _SCALAR_TYPES = {"5": "f16", "6": "f32", "15": "bf16", "23": "fp8 E5M2", "24": "fp8"}
 _Sizes = tuple[Annotated[int, Field(ge=0, lt=2**53)], ...]
 
 
-class _Input(NamedTuple):
+class Input(NamedTuple):
     sizes: _Sizes
     strides: _Sizes
     type: str
     value: str
+    is_sparse: bool
 
 
 class _Inputs(BaseModel):
-    inputs: list[_Input]
+    inputs: list[Input]
 
 
 class _Matrix(NamedTuple):
@@ -56,8 +60,10 @@ def interpret(operator: str, recorded: Sequence[Any], kernels: Sequence[str]) ->
     """`recorded` is from `inputs_of`. The kernels' names tell what the inputs do not. Raises Refusal."""
     name = operator.removeprefix("aten::")
     if name in _GROUPED:
-        raise Refusal(f"{operator} is a grouped GEMM, whose sizes the trace does not hold")
-    inputs, place = _inputs(*recorded), _PLACE_OF_A[name]
+        raise Refusal(GROUPED)
+    inputs, place = parsed(*recorded), _PLACE_OF_A[name]
+    if any(given.is_sparse for given in inputs) or any(_SPARSE_KERNEL.search(kernel) for kernel in kernels):
+        raise Refusal(SPARSE)
     if len(inputs) < place + 2:
         raise Refusal(f"{operator} is recorded with too few inputs")
     first, second, *rest = inputs[place:]
@@ -90,19 +96,22 @@ def interpret(operator: str, recorded: Sequence[Any], kernels: Sequence[str]) ->
     return replay(fields, (first.type, second.type, output), remarks=remarks, column_major=bool(c and c.trans == "T"))
 
 
-def _inputs(sizes: Any, strides: Any, types: Any, values: Any) -> list[_Input]:
+def parsed(sizes: Any, strides: Any, types: Any, values: Any) -> list[Input]:
+    """Of what `inputs_of` gives. Raises Refusal."""
     if not sizes:
         raise Refusal(NO_SHAPES)
     try:
         columns = zip(sizes, strides or [()] * len(sizes), types, values or [""] * len(sizes), strict=True)
         # A list of tensors has a list of sizes.
         rows = [((), (), *row[2:]) if row[2] == "TensorList" else row for row in columns]
-        return _Inputs.model_validate({"inputs": rows}).inputs
+        # A sparse tensor has the sizes of its dense form, and no strides.
+        marked = [(*row, bool(strides and row[0] and not row[1])) for row in rows]
+        return _Inputs.model_validate({"inputs": marked}).inputs
     except (TypeError, ValueError, ValidationError):
         raise Refusal("its inputs are not recorded as PyTorch's profiler records them") from None
 
 
-def _matrix(tensor: _Input, batched: bool, likely: str) -> _Matrix:
+def _matrix(tensor: Input, batched: bool, likely: str) -> _Matrix:
     """PyTorch hands a matrix over as it lies where one of its strides is 1, and otherwise as a dense copy."""
     if len(tensor.sizes) != 2 + batched or len(tensor.strides) not in (0, 2 + batched):
         raise Refusal(f"an input of {len(tensor.sizes)} dimensions does not suit its operator")
@@ -121,18 +130,18 @@ def _matrix(tensor: _Input, batched: bool, likely: str) -> _Matrix:
     return _Matrix(rows, columns, "N", columns, None)
 
 
-def _output(tensor: _Input | None, fields: dict[str, Any], batched: bool) -> _Matrix | None:
+def _output(tensor: Input | None, fields: dict[str, Any], batched: bool) -> _Matrix | None:
     """The tensor that is updated in place or given as `out`, if there is one."""
     sizes = (fields["batch"], fields["m"], fields["n"])[not batched :]
     return _matrix(tensor, batched, "N") if tensor and tensor.sizes == sizes else None
 
 
-def _beta(scalars: Sequence[_Input]) -> int:
+def _beta(scalars: Sequence[Input]) -> int:
     """Any beta but zero reads C, and takes the same time."""
     return 0 if scalars and re.fullmatch(r"-?0(\.0*)?|False", scalars[0].value) else 1
 
 
-def _addend(name: str, addend: _Input, scalars: Sequence[_Input], fields: dict[str, Any]) -> dict[str, Any]:
+def _addend(name: str, addend: Input, scalars: Sequence[Input], fields: dict[str, Any]) -> dict[str, Any]:
     """A vector becomes cuBLASLt's bias. Anything else is copied into C, for the GEMM to add to."""
     is_vector = addend.sizes in ((fields["n"],), (1, fields["n"])) and min(fields["n"], fields["k"]) > 1
     is_unscaled = not scalars or re.fullmatch(r"(1(\.0*)?)?", scalars[0].value)
@@ -143,7 +152,7 @@ def _addend(name: str, addend: _Input, scalars: Sequence[_Input], fields: dict[s
     return {"epilogue": "bias-gelu" if any(given.value == "True" for given in scalars) else "bias-relu"}
 
 
-def _scaled(name: str, first: _Input, rest: Sequence[_Input], fields: dict[str, Any], remarks: list[str]) -> str:
+def _scaled(name: str, first: Input, rest: Sequence[Input], fields: dict[str, Any], remarks: list[str]) -> str:
     """Fills in FP8's settings, and gives the output's type. The arguments' order has changed between releases."""
     tensors = [given for given in rest if given.type not in ("", "Scalar", "ScalarList", "TensorList")]
     scales = [given.sizes for given in tensors if given.type == "float" or "e8m0" in given.type][:2]
@@ -160,7 +169,7 @@ def _scaled(name: str, first: _Input, rest: Sequence[_Input], fields: dict[str, 
     return next((_SCALAR_TYPES[value] for value in values if value in _SCALAR_TYPES), first.type)
 
 
-def _gemv(matrix: _Input, vector: _Input, beta: int, remarks: list[str]) -> ReadCall:
+def _gemv(matrix: Input, vector: Input, beta: int, remarks: list[str]) -> ReadCall:
     a = _matrix(matrix, False, "N")
     fields = {"m": 1, "n": a.rows, "k": a.columns, "layout": "N" + flipped(a.trans), "ldb": a.leading, "beta": beta}
     remarks.append("A gemv is measured as a GEMM whose output is a vector")

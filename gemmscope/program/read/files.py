@@ -9,8 +9,10 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 import charset_normalizer
+import pyarrow
 
 from gemmscope.core.base import Refusal
+from gemmscope.core.run import Run
 from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.read import huggingface, logs, profiler, runs, table, tunableop
 from gemmscope.program.read.tally import Understood
@@ -38,16 +40,18 @@ def read(content: bytes, source: FileSource) -> Understood:
         return logs.read(content) or _read_text(_as_utf8(content), source)
 
 
-def read_trace(content: bytes, name: str) -> TraceRun | AdviseRun:
-    """One of ours or of PyTorch's profiler."""
+def read_run(content: bytes, name: str) -> Run:
+    """One of gemmscope's runs, or a trace of PyTorch's profiler as one. Either may be compressed."""
     with _named(name):
         content = _unpacked(content)
-        if profiler.is_trace(content):
-            return profiler.parse(content).run(name)
-        run = store.loads(content)
-        if not isinstance(run, TraceRun | AdviseRun):
-            raise Refusal(f"that is a run of {run.experiment}, which the Runs page opens")
-        return run
+        return profiler.parse(content).run(name) if profiler.is_trace(content) else store.loads(content)
+
+
+def read_trace(content: bytes, name: str) -> TraceRun | AdviseRun:
+    run = read_run(content, name)
+    if not isinstance(run, TraceRun | AdviseRun):
+        raise Refusal(f"cannot read {name}: that is a run of {run.experiment}, which the Runs page opens")
+    return run
 
 
 def read_any(content: bytes, source: FileSource) -> TraceRun | AdviseRun | Understood:
@@ -87,6 +91,11 @@ def _unpacked(content: bytes) -> bytes:
             content = within_limit(gzip.GzipFile(fileobj=io.BytesIO(content)))
         except (OSError, EOFError, zlib.error) as error:
             raise Refusal(f"it is a gzip file that is damaged or cut short ({error})") from None
+    elif content.startswith(b"\x28\xb5\x2f\xfd"):
+        try:
+            content = within_limit(pyarrow.input_stream(pyarrow.py_buffer(content), compression="zstd"))
+        except OSError as error:
+            raise Refusal(f"it is a Zstandard file that is damaged or cut short ({error})") from None
     if len(content) > (most := _limit(content)):
         remedy = "profile fewer steps" if profiler.is_trace(content) else "split it"
         raise Refusal(f"it is larger than {most // 2**20:,} MB, which is the limit: {remedy}")
@@ -101,7 +110,7 @@ def _as_utf8(content: bytes) -> bytes:
     # With no sample to judge by, valid UTF-8 always wins. Judged, a short Chinese name loses to Windows-1252.
     text = charset_normalizer.from_bytes(content, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS).best()
     if text is None:
-        raise Refusal("it is not text: save a spreadsheet as CSV, and unpack an archive other than gzip")
+        raise Refusal("it is not text: save a spreadsheet as CSV, and unpack an archive other than gzip or Zstandard")
     return str(text).encode()
 
 

@@ -2,6 +2,7 @@
 
 import bisect
 import collections
+import itertools
 import json
 import re
 import sys
@@ -16,22 +17,28 @@ from gemmscope.core.conditions import Card, Conditions
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import MOST_RECORDS, CopyKind
 from gemmscope.core.version import __version__
-from gemmscope.core.wording import counted
+from gemmscope.core.wording import counted, shortened
 from gemmscope.gpu.names import tensor_use_by_name
-from gemmscope.program.read import aten
+from gemmscope.program.read import aten, operators
 from gemmscope.program.read.calls import ReadCall
+from gemmscope.program.read.operators import HostCalls, Launch
 from gemmscope.program.read.tally import Tally, Understood
 from gemmscope.program.shapes.spec import MOST_NOTES
 from gemmscope.program.trace.spec import (
+    LONGEST_NAME,
     NO_GEMM,
+    NO_ORIGIN,
     Copy,
     Function,
     LaunchConfig,
+    Origin,
+    Range,
     Stream,
     Trace,
     TracedGemm,
     TraceRun,
     TraceSpec,
+    Wait,
 )
 
 KIND = "a PyTorch profiler trace"
@@ -40,6 +47,9 @@ HEADER_BYTES = 2**20
 _COPIES: dict[str, CopyKind] = {"HtoD": "h2d", "DtoH": "d2h", "PtoP": "p2p", "HtoH": "h2h", "Memset": "memset"}
 # PyTorch's own kernels copy or scale a GEMM's operands.
 _BESIDE_A_GEMM = re.compile(r"elementwise_kernel")
+_WAITS = re.compile(r"(cuda|cu|hip)(\w*Synchronize|Memcpy(?!\w*Async))")
+_QUEUES = re.compile(r"Launch|Memcpy|Memset")
+_BARE_ARRAY = re.compile(rb'(\xef\xbb\xbf)?\s*\[\s*\{(?=.{0,4096}?"ph"\s*:)', re.DOTALL)
 _NO_KERNEL = "it launched no kernel while the trace lasted: it ran on the CPU, or was captured in a CUDA graph"
 _NO_KERNELS = "it holds no GPU kernel: record it with ProfilerActivity.CUDA among the activities"
 
@@ -62,7 +72,16 @@ class _Kernel(NamedTuple):
     correlation: int | None
 
 
+class _Copy(NamedTuple):
+    stream: Stream
+    copy: Copy
+    external_id: int | None
+    correlation: int | None
+
+
 def is_trace(content: bytes) -> bool:
+    if _BARE_ARRAY.match(content):
+        return True
     return bool(re.match(rb"(\xef\xbb\xbf)?\s*\{", content)) and content.find(b'"traceEvents"', 0, HEADER_BYTES) >= 0
 
 
@@ -78,7 +97,7 @@ def parse(content: bytes) -> "Events":
         raise
     except (ValueError, RecursionError) as error:
         raise Refusal(f"it is {KIND} that is damaged or cut short ({error})") from None
-    events.header = header or {}
+    events.header = header if isinstance(header, dict) else {}
     return events
 
 
@@ -93,7 +112,9 @@ class Events:
         self._calls: dict[str, tuple[int, str, tuple[Any, ...]]] = {}
         self._operators: list[_Operator] = []
         self._kernels: list[_Kernel] = []
-        self._copies: list[tuple[Stream, Copy]] = []
+        self._copies: list[_Copy] = []
+        self._host = HostCalls()
+        self._waits: list[tuple[Launch, int, str]] = []
         self._launches: dict[int, tuple[tuple[Any, Any], float]] = {}
         self._graph_launches: set[int] = set()
         self._dropped = 0
@@ -115,12 +136,13 @@ class Events:
         return None
 
     def _take(self, category: str, name: str, event: dict[str, Any], arguments: dict[str, Any]) -> None:
+        self._host.take(category, self._thread(event), event)
         if name in aten.OPERATORS and category in ("cpu_op", "operator"):
             inputs = aten.inputs_of(arguments)
             call = self._calls.setdefault(repr((name, inputs)), (len(self._calls), name, inputs))[0]
             start = float(event.get("ts", 0))
             end = start + float(event.get("dur", 0))
-            self._operators.append(_Operator(self._thread(event), start, end, _external_id(arguments), call))
+            self._operators.append(_Operator(self._thread(event), start, end, operators.external_id(arguments), call))
         elif category == "kernel" and len(self._kernels) == MOST_RECORDS:
             self._dropped += 1
         elif category == "kernel":
@@ -129,18 +151,21 @@ class Events:
             grid, block = (tuple(arguments.get(size, (0, 0, 0))) for size in ("grid", "block"))
             shape = LaunchConfig(function, grid, block, int(arguments.get("shared memory", 0)))
             index = self._shapes.setdefault(shape, len(self._shapes))
-            ids = _external_id(arguments), int(arguments["correlation"]) if "correlation" in arguments else None
-            self._kernels.append(_Kernel(index, self._stream(event, arguments), *_span_ns(event), *ids))
+            self._kernels.append(_Kernel(index, self._stream(event, arguments), *_span_ns(event), *_ids(arguments)))
         elif category.removeprefix("gpu_") in ("memcpy", "memset") and len(self._copies) < MOST_RECORDS:
             kind: CopyKind = next((kind for word, kind in _COPIES.items() if word in name), "d2d")
             stream, size = self._stream(event, arguments), int(arguments.get("bytes", 0))
-            self._copies.append((stream, Copy(kind, 0, *_span_ns(event), size, "Pageable" in name)))
+            self._copies.append(
+                _Copy(stream, Copy(kind, 0, *_span_ns(event), size, "Pageable" in name), *_ids(arguments))
+            )
         elif category in ("cuda_runtime", "cuda_driver", "runtime") and "correlation" in arguments:
             if "GraphLaunch" in name:
                 self._graph_launches.add(arguments["correlation"])
-            # Some releases give no operator's id to a launch, or repeat the correlation there.
-            elif _external_id(arguments) in (None, arguments["correlation"]) and "Launch" in name:
+            if _QUEUES.search(name) and "ts" in event:
                 self._launches[arguments["correlation"]] = self._thread(event), float(event["ts"])
+            if _WAITS.match(name) and len(self._waits) < MOST_RECORDS:
+                start_ns, end_ns = operators.times_ns(event)
+                self._waits.append((Launch(self._thread(event), start_ns, 0), end_ns - start_ns, name))
 
     def _thread(self, event: dict[str, Any]) -> tuple[Any, Any]:
         thread = sys.intern(str(event.get("pid"))), sys.intern(str(event.get("tid")))
@@ -169,7 +194,9 @@ class Events:
             raise Refusal(_NO_KERNELS)
         try:
             zero = min(
-                min(kernel.start_ns for kernel in self._kernels), *(copy.start_ns for _, copy in self._copies), 2**63
+                min(kernel.start_ns for kernel in self._kernels),
+                *(moved.copy.start_ns for moved in self._copies),
+                2**63,
             )
             return TraceRun(
                 created=_created(self.header, zero),
@@ -197,6 +224,8 @@ class Events:
         streams = {stream: index for index, stream in enumerate(sorted(self._streams))}
         graphed = [int(kernel.correlation in self._graph_launches) for kernel in kernels]
         unknown = collections.Counter(outcomes[owner] for owner in set(owners) - {None} - replays.keys())  # type: ignore[index]
+        # The step's account has these, by their operators.
+        del unknown[aten.SPARSE], unknown[aten.GROUPED]
         notes = [f"No shape for {counted(times, 'GEMM call')}, since {reason}" for reason, times in unknown.items()]
         return Trace(
             functions=tuple(
@@ -216,11 +245,45 @@ class Events:
             ),
             gemm=tuple(column.get(owner, NO_GEMM) for owner in owners) if gemms else (),
             graphed=tuple(graphed) if any(graphed) else (),
-            copies=tuple(
-                copy._replace(stream=streams[stream], start_ns=copy.start_ns - zero) for stream, copy in self._copies
-            ),
             notes=(*self._gaps(), *notes)[:MOST_NOTES],
+            **self._from_the_host(zero, streams),
         )
+
+    def _from_the_host(self, zero: int, streams: dict[Stream, int]) -> dict[str, Any]:
+        """The fields that tell when and for whom the work was launched."""
+        launches = [self._launch(kernel, kernel.duration_ns or 1) for kernel in self._kernels]
+        launches += [self._launch(moved, 0) for moved in self._copies]
+        starts = [*(kernel.start_ns for kernel in self._kernels), *(moved.copy.start_ns for moved in self._copies)]
+        queued = [
+            max(start_ns - launch.time_ns, 1) if launch.thread else 0
+            for start_ns, launch in zip(starts, launches, strict=True)
+        ]
+        origins: dict[Origin, int] = {}
+        found = self._host.origins([*launches, *(wait for wait, _, _ in self._waits)])
+        indices = [origins.setdefault(origin, len(origins)) if origin else NO_ORIGIN for origin in found]
+        count = len(self._kernels)
+        copies = zip(self._copies, queued[count:], indices[count : len(launches)], strict=True)
+        return {
+            "queued_ns": queued[:count] if any(queued[:count]) else (),
+            "origins": tuple(origins),
+            "origin": indices[:count] if origins else (),
+            "copies": [
+                copy._replace(stream=streams[stream], start_ns=copy.start_ns - zero, queued_ns=queued_ns, origin=origin)
+                for (stream, copy, _, _), queued_ns, origin in copies
+            ],
+            "waits": [
+                Wait(0, wait.time_ns - zero, max(length_ns, 0), shortened(call, LONGEST_NAME), origin)
+                for (wait, length_ns, call), origin in zip(self._waits, indices[len(launches) :], strict=True)
+            ],
+            "ranges": [
+                Range(0, span.start_ns - zero, max(span.end_ns - span.start_ns, 0), shortened(span.name, LONGEST_NAME))
+                for span in itertools.islice(self._host.ranges(), MOST_RECORDS)
+            ],
+        }
+
+    def _launch(self, work: _Kernel | _Copy, length_ns: int) -> Launch:
+        thread, time_us = self._launches.get(work.correlation or -1, (None, 0))
+        return Launch(thread, round(time_us * 1000), length_ns, work.external_id)
 
     def _has_shapes(self) -> bool:
         return any(inputs[0] for _, _, inputs in self._calls.values())
@@ -249,6 +312,7 @@ class Events:
         for kernel in self._kernels:
             if is_beside[kernel.shape] or kernel.correlation in self._graph_launches:
                 owners.append(None)
+            # Some releases give no operator's id to a kernel, or repeat the correlation there.
             elif kernel.correlation in self._launches and kernel.external_id in (None, kernel.correlation):
                 owners.append(self._running(*self._launches[kernel.correlation]))
             else:
@@ -298,8 +362,9 @@ class Events:
             yield nest
 
 
-def _external_id(arguments: dict[str, Any]) -> int | None:
-    return int(arguments.get("External id", arguments.get("external id", 0))) or None
+def _ids(arguments: dict[str, Any]) -> tuple[int | None, int | None]:
+    """Of the operator and of the launch."""
+    return operators.external_id(arguments), int(arguments["correlation"]) if "correlation" in arguments else None
 
 
 def _span_ns(event: dict[str, Any]) -> tuple[int, int]:
@@ -318,9 +383,9 @@ def _conditions(header: dict[str, Any], device: int) -> Conditions:
     gpus = [gpu for gpu in listed if isinstance(gpu, dict)] if isinstance(listed, list) else []
     gpu = next((gpu for gpu in gpus if gpu.get("id") == device), {})
     card = Card.described(
-        name=gpu.get("name", "unnamed GPU"),
+        name=gpu.get("name") or "unknown GPU",
         capability=(gpu.get("computeMajor", 0), gpu.get("computeMinor", 0)),
-        sm_count=gpu.get("numSms", 0),
+        sm_count=gpu.get("numSms") or 1,
         memory_bytes=gpu.get("totalGlobalMem", 0),
     )
     driver = header.get("cuda_driver_version")

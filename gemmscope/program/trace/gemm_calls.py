@@ -44,7 +44,7 @@ class Match(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def looks_like_a_gemm(name: str) -> bool:
-    return bool(_PRODUCT.search(name) or _is_helper(name)) and not _CONVOLUTION.search(name)
+    return bool(_PRODUCT.search(name) or is_helper(name)) and not _CONVOLUTION.search(name)
 
 
 def match(calls: Iterable[Call], sites: Iterable[Site]) -> Iterator[Match]:
@@ -57,9 +57,9 @@ def match(calls: Iterable[Call], sites: Iterable[Site]) -> Iterator[Match]:
             message, thread, product, first = event.message, event.thread, "", True
         elif message is None or event.thread != thread:
             continue
-        elif _is_cublas_gemm(event) and (_is_helper(event.name) or product in ("", event.name)):
+        elif _is_cublas_gemm(event) and (is_helper(event.name) or product in ("", event.name)):
             yield Match(event.key, message, first)
-            product, first = product if _is_helper(event.name) else event.name, False
+            product, first = product if is_helper(event.name) else event.name, False
         else:
             message = None
 
@@ -71,7 +71,7 @@ def _is_cublas_gemm(site: Site) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_helper(name: str) -> bool:
+def is_helper(name: str) -> bool:
     return bool(_HELPER.search(name.partition("<")[0]))
 
 

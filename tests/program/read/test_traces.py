@@ -81,7 +81,7 @@ def test_a_profile_becomes_a_trace_with_its_copies():
     copy = {"ph": "X", "cat": "gpu_memcpy", "name": "Memcpy HtoD (Pageable -> Device)", "ts": 103, "dur": 4}
     content = profile(call(1, "mm", X, W), [copy | {"args": {"stream": 9, "bytes": 4096}}])
     run = files.read_trace(content, "p.json")
-    assert run.results[0].copies == (("h2d", 1, 0, 4000, 4096, True),)
+    assert run.results[0].copies == (("h2d", 1, 0, 4000, 4096, True, 0, -1),)
     assert "of GPU time in GEMMs, led by bf16 64×96×32 NT. Its 2 streams overlapped for 33%" in figures.verdict(run)
     kernel, moved = figures.slices(run)
     assert (kernel.details["GEMM (M×N×K)"], moved.name) == ("bf16 64×96×32 NT", "Memcpy HtoD (pageable)")

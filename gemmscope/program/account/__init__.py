@@ -1,0 +1,1 @@
+"""A program's steady step, and where all of its time goes."""
