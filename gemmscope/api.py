@@ -74,7 +74,7 @@ def sweep(
 ) -> Result:
     """Time kernels against problem size, as in `sweep("cublas:f16", "cublas:f32", sizes="256..8192")`."""
     _use(load)
-    listed = ",".join(map(str, sizes)) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else str(sizes)
+    listed = ", ".join(map(str, sizes)) if isinstance(sizes, Iterable) and not isinstance(sizes, str) else str(sizes)
     return _measure(SweepSpec.parse(_strings(series), listed, axis, Method.from_flags(sustained, cold, zeros)), gpu)
 
 

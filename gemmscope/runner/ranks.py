@@ -8,9 +8,10 @@ from pathlib import Path
 
 from gemmscope.core.base import Refusal
 
-# torchrun's come first, since it may itself have been started by srun.
-_RANK = ("RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
-_LOCAL_RANK = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
+# Those of torchrun, Open MPI, Hydra (the mpiexec of MPICH and Intel MPI) and Slurm.
+# Each may have been started by one that comes later, whose variables all its processes then share.
+_RANK = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
+_LOCAL_RANK = ("LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 

@@ -81,13 +81,36 @@ def test_size_lists():
 
 
 @pytest.mark.parametrize(
+    ("typed", "sizes"),
+    [
+        ("8,192, 16,384", (8192, 16384)),
+        ("16,384; 8,192", (8192, 16384)),
+        ("512, 1,536, 128,256", (512, 1536, 128256)),
+        ("4,096", (4096,)),
+        ("2,048..8,192", (2048, 4096, 8192)),
+        ("128,256,512", (128, 256, 512)),
+        ("512,256, 128", (128, 256, 512)),
+        ("100,200", (100, 200)),
+        ("1,100,768", (1, 100, 768)),
+        ("8, 192", (8, 192)),
+    ],
+)
+def test_a_comma_parts_sizes_or_thousands(typed, sizes):
+    assert parse_sizes(typed) == sizes
+
+
+@pytest.mark.parametrize(
     ("typed", "cause"),
     [
         ("", "not SIZE"),
         ("0..8", "must rise"),
         ("8..4", "must rise"),
         ("1..9+0", "the step"),
-        ("4,096", "separators"),
+        ("8,192", "thousands separators"),
+        ("50,257", "thousands separators"),
+        ("8,192,16,384", "thousands separators"),
+        ("1,024,2,048", "thousands separators"),
+        ("1..16,384", "thousands separators"),
         ("1..2000000000+1", "at most 256"),
     ],
 )
@@ -96,7 +119,7 @@ def test_bad_size_lists_name_the_cause(typed, cause):
         parse_sizes(typed)
 
 
-@given(st.sets(st.integers(1, 40), min_size=1))
+@given(st.sets(st.integers(1, 40) | st.integers(100, 1100), min_size=1))
 def test_size_lists_read_back(sizes):
     assert parse_sizes(format_sizes(sorted(sizes))) == tuple(sorted(sizes))
 

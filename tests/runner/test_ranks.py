@@ -11,7 +11,11 @@ from gemmscope.runs import store
 @pytest.fixture(autouse=True)
 def no_launcher(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("SLURM_", "OMPI_")) or name in ("RANK", "LOCAL_RANK", "CUDA_VISIBLE_DEVICES"):
+        if name.startswith(("SLURM_", "OMPI_", "PMI_", "MPI_")) or name in (
+            "RANK",
+            "LOCAL_RANK",
+            "CUDA_VISIBLE_DEVICES",
+        ):
             monkeypatch.delenv(name)
 
 
@@ -23,6 +27,8 @@ def no_launcher(monkeypatch):
         ({"SLURM_LOCALID": "3"}, 8, 3),
         ({"SLURM_LOCALID": "3"}, 1, 0),
         ({"SLURM_LOCALID": "0", "LOCAL_RANK": "6"}, 8, 6),
+        ({"MPI_LOCALRANKID": "2", "PMI_RANK": "10"}, 8, 2),
+        ({"MPI_LOCALRANKID": "2", "SLURM_LOCALID": "0"}, 8, 2),
         ({"LOCAL_RANK": "-1"}, 8, 0),
     ],
 )
@@ -38,6 +44,12 @@ def test_a_rank_measures_its_gpu_and_writes_its_own_file(cli, fake_gpu, monkeypa
     monkeypatch.setenv("RANK", "9")
     assert cli("gemm", "cublas:f16:64", *flags, "-o", tmp_path / "{host}/{gpu}-{rank}-{pid}.json")[0] == 0
     assert store.load(tmp_path / socket.gethostname() / f"{gpu}-9-{os.getpid()}.json").conditions.card.uuid == uuid
+
+
+def test_a_rank_of_mpich_or_intel_mpi_inside_a_slurm_job_names_its_file(monkeypatch):
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    monkeypatch.setenv("PMI_RANK", "10")
+    assert output_path(Path("{rank}.json"), 0) == Path("10.json")
 
 
 def test_a_gpu_is_numbered_as_on_its_host(monkeypatch):

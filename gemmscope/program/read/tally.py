@@ -48,6 +48,8 @@ class Understood(NamedTuple):
     shapes: tuple[Shape, ...]
     skipped: tuple[Skipped, ...]
     notes: tuple[str, ...]
+    bias_is_optional: bool = False
+    """For a model's layers, which are no recorded calls: a kernel that takes no bias gets the bare products."""
 
     @property
     def summary(self) -> str:
@@ -58,16 +60,20 @@ class Understood(NamedTuple):
         """The same calls in another kernel, without those that it lacks."""
         if kernel == "cublas":
             return self
-        known_entry(kernel)
+        entry = known_entry(kernel)
         shapes: dict[Gemm, Shape] = {}
+        bare = self.bias_is_optional and "epilogue" not in entry.keys
         for shape in self.shapes:
-            if gemm := shape.gemm.on(kernel, dtype="tf32" if shape.gemm.mode == "tf32" else shape.gemm.dtype):
+            changes = {"dtype": "tf32"} if shape.gemm.mode == "tf32" else {}
+            if gemm := shape.gemm.on(kernel, **changes, **{"epilogue": "none"} if bare else {}):
                 earlier = shapes[gemm].count if gemm in shapes else 0
                 shapes[gemm] = shape.model_copy(update={"gemm": gemm, "count": earlier + shape.count})
         lost = sum(shape.count for shape in self.shapes) - sum(shape.count for shape in shapes.values())
         if not shapes:
             raise Refusal(f"{kernel} lacks the precision or a setting of every one of these GEMMs")
         notes = [f"{LEFT_OUT} {counted(lost, 'call')} whose precision or settings {kernel} lacks"] if lost else []
+        if bare and any(shape.gemm.epilogue != "none" for shape in self.shapes):
+            notes.append(f"The layers' biases are left out, since {kernel} takes none")
         return self._replace(shapes=tuple(shapes.values()), notes=(*notes, *self.notes)[:MOST_NOTES])
 
     def spec(self, source: FileSource | PresetSource, method: Method) -> ShapesSpec:

@@ -7,12 +7,17 @@ from gemmscope.core.base import Refusal
 from gemmscope.program.read.calls import ReadCall, replay
 from gemmscope.program.read.tally import Tally, Understood
 
-_LINE = re.compile(rb"\b(\w{1,30})TunableOp_([\w:<>]{1,80})_[NTC]{2}\W{1,4}(\w{0,200})")
+_LINE = re.compile(rb"\b(\w{1,30})TunableOp_([\w:<>]{1,80})_[NTC]{2}\W{1,4}([\w*]{0,300})")
 _SIZES = re.compile(
     r"(?P<layout>[ntc]{2})_(?P<m>\d{1,12})_(?P<n>\d{1,12})_(?P<k>\d{1,12})(?:_B_(?P<batch>\d{1,12}))?"
-    r"(?:_ld_(?P<lda>\d{1,12})_(?P<ldb>\d{1,12})_(?P<ldc>\d{1,12}))?(?:_rw_(?P<rows>[01]))?(?:_bias_(?P<bias>\w+))?"
+    r"(?:_ld_(?P<lda>\d{1,12})_(?P<ldb>\d{1,12})_(?P<ldc>\d{1,12}))?"
+    r"(?:_compute_(?P<emulated>bf16x9)_r)?(?:_act_(?P<activation>RELU|GELU))?(?:_rw_(?P<rows>[01]))?"
+    r"(?:_a_\w+?_ast_(?P<a_scaling>\d)_bst_(?P<b_scaling>\d)_dscale_[01]_fast_(?P<fast>[01]))?"
+    r"(?:_bias_(?P<bias>[A-Za-z0-9]+))?(?:_swz_\w+)?"
 )
-_NO_COUNTS = "TunableOp holds neither counts nor beta, so each GEMM counts once, with beta 0"
+# By their numbers in PyTorch's ScalingType. The higher ones scale blocks.
+_SCALINGS = {"0": "tensor", "1": "row"}
+_NO_COUNTS = "TunableOp holds no counts and rarely beta, so each GEMM counts once, with beta 0 where it is not told"
 
 
 def read(content: bytes) -> Understood | None:
@@ -25,7 +30,8 @@ def read(content: bytes) -> Understood | None:
         found = _LINE.search(line)
         if not found and re.search(rb"TunableOp_|\b[ntc]{2}_\d+_\d", line):
             tally.skip(number, "it does not name a GEMM's type and transposes")
-        elif found and found[0] not in seen:
+        # A line with a wildcard stands beside that of the GEMM on which it was tuned.
+        elif found and found[0] not in seen and b"*" not in found[3]:
             seen.add(found[0])
             try:
                 gemm, remarks = _interpret(*(part.decode() for part in found.groups()))
@@ -44,10 +50,21 @@ def _interpret(operator: str, type_names: str, signature: str) -> ReadCall:
         name: int(found[name]) for name in ("m", "n", "k", "batch", "lda", "ldb", "ldc") if found[name]
     }
     fields["layout"] = found["layout"].upper().replace("C", "T")
-    if "Bias" in operator or found["bias"] not in (None, "None"):
-        fields["epilogue"] = "bias"
-    types = re.findall(r"Float8_[^_]+|[^_]+", type_names) or [type_names]
-    if "Scaled" not in operator or len(types) != 3:
+    scaled, without_bias = "Scaled" in operator, found["bias"] == "None"
+    if "Bias" in operator and without_bias:
+        # addmm's first argument was a matrix, which is added as C.
+        fields["beta"] = 1
+    has_bias = not without_bias and ("Bias" in operator or found["bias"])
+    if epilogue := [*(["bias"] if has_bias else []), *([found["activation"].lower()] if found["activation"] else [])]:
+        fields["epilogue"] = "-".join(epilogue)
+    types = re.findall(r"Float8_[^_]+|Float4_e2m1fn_x2|[^_]+", type_names) or [type_names]
+    if found["emulated"] or types[0] == "bfx9":
+        return replay(fields, ("f32", "f32", ""), compute="32f-emulated")
+    if not scaled or len(types) != 3:
         return replay(fields, (types[0], types[0], ""))
-    fields["scaling"] = "row" if found["rows"] == "1" else "tensor"
-    return replay(fields, (types[0], types[1], types[2]))
+    scalings = {
+        _SCALINGS.get(number) for number in (found["a_scaling"] or found["rows"] or "0", found["b_scaling"] or "0")
+    }
+    fields |= {"scaling": "tensor" if scalings == {"tensor"} else "row", "fastaccum": found["fast"] == "1"}
+    remarks = ["Block scaling is measured as row scaling"] if None in scalings else []
+    return replay(fields, (types[0], types[1], types[2]), remarks)

@@ -18,6 +18,8 @@ DEFAULT_SIZES = "128..8192"
 MOST_SIZES = 256
 MOST_SERIES = 12
 
+_THOUSANDS = "[1-9][0-9]{0,2}(,[0-9]{3})+"
+
 Axis = Literal["square", "m", "n", "k"]
 
 
@@ -76,7 +78,7 @@ def parse_series(notation: str, fixed: str = "4096") -> Gemm:
 def parse_sizes(text: str) -> tuple[int, ...]:
     """Sizes from a list such as `1, 100, 256..8192, 4000..4200+8`. A range without a step doubles."""
     sizes: set[int] = set()
-    for item in re.split("[,;]", text.strip(" ,;")):
+    for item in re.split("[,;]", _without_thousands_separators(text.strip(" ,;"))):
         match = re.fullmatch(r"\s*([0-9]{1,10})\s*(?:\.\.\s*([0-9]{1,10})\s*(?:\+\s*([0-9]{1,10})\s*)?)?", item)
         if not match:
             raise Refusal(f"the sizes hold {item.strip()!r:.40}, which is not SIZE, FIRST..LAST or FIRST..LAST+STEP")
@@ -94,10 +96,39 @@ def parse_sizes(text: str) -> tuple[int, ...]:
     return tuple(sorted(sizes))
 
 
+def _without_thousands_separators(text: str) -> str:
+    """A comma between digits parts two sizes in `64,128`, and none in `8,192, 16,384`. In doubt it is refused."""
+    joined = re.findall("(?<![0-9])[0-9]+(?:,[0-9]+)+", text)
+    doubtful = [run for run in joined if _may_hold_thousands(run)]
+    if not doubtful:
+        return text
+    numbers = re.findall("(?<![+0-9])[0-9]{1,10}", text)
+    padded = any(number.startswith("0") for number in numbers)
+    reads_as_list = not padded and all(int(low) < int(high) for low, high in itertools.pairwise(numbers))
+    if all(re.fullmatch(_THOUSANDS, run) for run in joined) and not reads_as_list and (padded or joined != [text]):
+        return re.sub("(?<=[0-9]),(?=[0-9])", "", text)
+    if reads_as_list and all(run.count(",") > 1 for run in doubtful):
+        return text
+    raise Refusal(
+        f"{doubtful[0]:.40} may hold thousands separators or part several sizes: "
+        "write each size without commas, and a space after each comma between sizes"
+    )
+
+
+def _may_hold_thousands(run: str) -> bool:
+    """Not so where it starts with two powers of two, or with two sizes that lie close together."""
+    if not re.fullmatch(f"{_THOUSANDS}(,[1-9][0-9]?,[0-9]{{3}}(,[0-9]{{3}})*)*", run):
+        return False
+    first, second = run.split(",")[:2]
+    low, high = int(first), int(second)
+    return second.startswith("0") or not (low.bit_count() == high.bit_count() == 1 or low < high <= 4 * low)
+
+
 def format_sizes(sizes: Sequence[int]) -> str:
     steps = {after - before for before, after in itertools.pairwise(sizes)}
     if len(sizes) > 2 and all(after == 2 * before for before, after in itertools.pairwise(sizes)):
         return f"{sizes[0]}..{sizes[-1]}"
     if len(sizes) > 2 and len(steps) == 1:
         return f"{sizes[0]}..{sizes[-1]}+{steps.pop()}"
-    return ",".join(map(str, sizes))
+    listed = ",".join(map(str, sizes))
+    return listed.replace(",", ", ") if _may_hold_thousands(listed) else listed

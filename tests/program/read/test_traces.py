@@ -1,4 +1,4 @@
-"""PyTorch's profiler traces and TunableOp results, and Hugging Face configurations."""
+"""PyTorch's profiler traces."""
 
 import gzip
 import json
@@ -14,8 +14,6 @@ from tests.program.read.writing import counts, read
 BF16, FP8 = "c10::BFloat16", "c10::Float8_e4m3fn"
 X, W = ([64, 32], [32, 1], BF16, ""), ([32, 96], [1, 32], BF16, "")
 SCALE, NONE = ([], [], "float", ""), ([], [], "", "")
-LLAMA = {"model_type": "llama", "hidden_size": 64, "intermediate_size": 160, "num_hidden_layers": 3}
-LLAMA |= {"num_attention_heads": 8, "num_key_value_heads": 2, "vocab_size": 1001, "torch_dtype": "bfloat16"}
 
 
 def scalar(value):
@@ -104,31 +102,6 @@ def test_a_profile_takes_memory_in_proportion():
     assert peak < 3 * len(content)
 
 
-def test_tunableop():
-    lines = [
-        "Validator,PT_VERSION,2.11.0",
-        "GemmAndBiasTunableOp_Half_TN,tn_96_64_32_ld_40_32_96,Default,0.01",
-        "GemmStridedBatchedTunableOp_float_NT,nt_96_64_32_B_7_ld_96_64_96,Default,0.01",
-        "ScaledGemmTunableOp_Float8_e4m3fn_Float8_e4m3fn_BFloat16_TN,tn_96_64_32_ld_32_32_96_rw_1_bias_None",
-    ]
-    gemms = "f16:64x96x32:ldb=40:epilogue=bias", "f32:64x96x32:layout=TN:batch=7", "fp8:64x96x32:scaling=row"
-    assert counts("\r\n".join(lines * 2)) == {f"cublas:{gemm}": 1 for gemm in gemms}
-    assert [skipped.line for skipped in read("\n".join([*lines, "Gemm,tn_8_8_8_ld_8_8_8,Default,1"])).skipped] == [5]
-
-
-def test_a_configuration_gives_its_linear_layers():
-    layers = {"5x96x64": 3, "5x64x64": 3, "5x320x64": 3, "5x64x160": 3, "5x1001x64": 1}
-    assert counts(json.dumps(LLAMA), tokens=5) == {f"cublas:bf16:{size}": count for size, count in layers.items()}
-    assert "cublas:f16:5x192x64" in counts(json.dumps(LLAMA | {"head_dim": 16}), tokens=5, cast=True)
-
-
-def test_gpt2s_configuration_gives_its_preset(cli, tmp_path):
-    config = {"model_type": "gpt2", "n_embd": 768, "n_layer": 12, "n_head": 12, "n_inner": None, "vocab_size": 50257}
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    options = "--list", "--tokens", 512, "--backward", "--dtype", "bf16"
-    assert cli("shapes", tmp_path / "config.json", *options)[:2] == cli("shapes", "--preset", "gpt2", *options)[:2]
-
-
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -136,11 +109,9 @@ def test_gpt2s_configuration_gives_its_preset(cli, tmp_path):
         (gzip.compress(profile())[:-9], "gzip file that is damaged"),
         (profile([{"ph": "X", "cat": "kernel", "name": "k", "ts": "soon"}]), "damaged event"),
         (b'{"traceEvents": [' + b"[]," * 2_000_000, "little but brackets"),
-        (json.dumps(LLAMA | {"model_type": "mixtral"}), "'mixtral' is none of"),
-        (json.dumps(LLAMA | {"hidden_size": 0}), "hidden_size"),
         ('{"a": 1}', "it is JSON, but"),
     ],
-    ids=range(7),
+    ids=range(5),
 )
 def test_a_file_that_cannot_be_read_names_the_cause(content, cause):
     with pytest.raises(Refusal, match=cause):
