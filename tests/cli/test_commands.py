@@ -74,7 +74,7 @@ def test_a_table_tells_a_limited_gemm_from_a_whole_one(cli, fake_gpu):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("overlap cublas:f16:128", "lanes: give at least 2"),
+        ("overlap cublas:f16:128", "streams: give at least 2"),
         ("sweep cublas:f16:1024x1024x64", "choose the one to vary"),
         ("sweep cublas:f16 --sizes 1..9+0", "the step of 1..9+0"),
     ],

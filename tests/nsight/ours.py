@@ -9,7 +9,6 @@ from gemmscope.core.gemm import Gemm
 from gemmscope.core.registry import KERNELS, why_unavailable
 from gemmscope.gpu import compiler, loader, timer
 from gemmscope.library.plan import plan
-from gemmscope.measuring import timing
 from gemmscope.work.operands import Operands
 from gemmscope.work.own_gemm import OwnGemm
 
@@ -41,4 +40,4 @@ operands.verify(gemm)
 
 timer.run([timer.Step(stream, timer.spin(10))], gated=False)
 timer.instrument("gemmscope_longest_pause")((1,), (1,), (cupy.uint64(1000), cupy.empty(1, cupy.uint64)))
-timing._l2_evictor()
+timer.l2_evictor()

@@ -2,13 +2,13 @@ import pytest
 
 from gemmscope.core.conditions import Reading
 from gemmscope.core.gemm import Gemm
-from gemmscope.present import throughput
 from gemmscope.present.cautions import warnings
 from gemmscope.questions.gemm import figures as gemm_list
 from gemmscope.questions.gemm.spec import GemmListSpec
 from gemmscope.questions.modes import figures as modes_figures
 from gemmscope.questions.modes import verdict as modes
 from gemmscope.questions.modes.spec import ModesSpec
+from gemmscope.questions.sweep import verdict as sweep_verdict
 from gemmscope.questions.sweep.spec import SweepSpec, parse_series
 from tests.fakes.made_up import conditions, run, timing
 
@@ -71,11 +71,11 @@ def test_a_sweep_names_the_leader_the_cliff_and_the_change_of_kernel():
         for size in spec.sizes
         for gemm, rate in zip(spec.gemms_at(size), rates[size], strict=True)
     ]
-    assert throughput.verdict(run(spec, results)) == (
+    assert sweep_verdict.verdict(run(spec, results)) == (
         "wgmma f16 at 4096³ reaches 758 TFLOP/s (71% of peak): no measurable difference from cuBLAS f16. "
         "The steepest cliff: cuBLAS f16 falls from 750 at 4088 to 125 at 4095."
     )
-    assert [timing.gemm.m for timing in throughput.kernel_changes(results[::2])] == [4095, 4096]
+    assert [timing.gemm.m for timing in sweep_verdict.kernel_changes(results[::2])] == [4095, 4096]
 
 
 def test_warnings_name_what_may_have_changed_the_result():

@@ -6,9 +6,9 @@ import struct
 
 from gemmscope.gpu import libcupti
 from gemmscope.gpu.cupti import CopyActivity, KernelActivity
-from gemmscope.program.record import activity_buffer, gemm_calls, records
+from gemmscope.program.record import activity_buffer, records
 from gemmscope.program.record.digest import trace_of
-from gemmscope.program.trace import figures
+from gemmscope.program.trace import figures, gemm_calls
 from gemmscope.program.trace.spec import NO_GEMM, Function, TraceSpec
 from gemmscope.program.trace.verdict import of_process
 from gemmscope.runs import store

@@ -12,10 +12,10 @@ DENIALS = ("INSUFFICIENT_PRIVILEGES", "NOT_SUPPORTED", "chip cannot sample", "li
 
 @pytest.mark.parametrize("size", ["512:repeat=50", "2048"])
 def test_counters_tell_a_tensor_stream_from_a_simt_stream(size):
-    from gemmscope.questions.overlap import sampling as counters
+    from gemmscope.questions.overlap import sampling
 
     try:
-        counters = counters.measure([StreamSpec.parse(f"cublas:{dtype}:{size}") for dtype in ("f16", "f32")])
+        counters = sampling.measure([StreamSpec.parse(f"cublas:{dtype}:{size}") for dtype in ("f16", "f32")])
     except Refusal as refusal:
         if not any(denial in str(refusal) for denial in DENIALS):
             raise

@@ -94,10 +94,10 @@ def test_the_prediction_agrees_with_the_timestamps_for_every_pair_of_our_kernels
 
 @pytest.mark.alone
 def test_an_sm_partition_is_timestamped_on_exactly_the_sms_granted(card, split):
-    from gemmscope.measuring import timestamps
+    from gemmscope.questions.overlap import timestamping
 
     specs = [StreamSpec.parse(f"simt:f32:4096x4096x256:green={split}"), StreamSpec.parse("simt:f32:4096x4096x256")]
-    stamps = timestamps.measure(specs)
+    stamps = timestamping.measure(specs)
     a, b = (set(stream.tiles.sm) for stream in stamps.streams)
     assert (len(a), len(b), a & b) == (split, card.sm_count - split, set())
     for bar, stream in zip(stamps.bars, stamps.streams, strict=True):
