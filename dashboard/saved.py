@@ -42,5 +42,5 @@ def show(screen: Screen, run: Run) -> None:
             with consistent("make its table"):
                 screen.answer.dataframe(catalog.figures_for(run).table(run), hide_index=True)
         except Refusal:
-            screen.answer.json(run.model_dump_json(exclude_none=True), expanded=1)
+            screen.answer.json(run.safe().model_dump_json(exclude_none=True), expanded=1)
         sharing.offer(screen, run)

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Annotated, BinaryIO, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, PrivateAttr
+from pydantic import AfterValidator, Field, PositiveInt, PrivateAttr
 
+from gemmscope.core import paths
 from gemmscope.core.base import Frozen, Refusal
 
 MOST_ELEMENTS = 2**26
@@ -18,7 +19,7 @@ _SMALLEST, _LARGEST = 1e-60, 1e60
 _MOST_OF = {"f64": _LARGEST, "f32": float(np.finfo(np.float32).max), "bf16": 3.38e38, "f16": 65504.0}
 
 Source = Path | bytes | np.ndarray
-Name = Annotated[str, Field(max_length=300)]
+Name = Annotated[str, Field(max_length=300), AfterValidator(paths.shown)]
 
 
 class _Values:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 from pathlib import Path
 
@@ -15,6 +16,7 @@ DATA_DIR = APP_DIR / "data"
 RECORDED_DIR = DATA_DIR / "runs"
 RUNS_FOLDER, TOKEN_FILE = "runs", "token"
 
+_HOME = re.compile(r"(?<![\w./-])[\w./-]{0,200}/(home|Users)/[^/\s]+/|(?<![\w.~])/root/")
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
@@ -31,6 +33,16 @@ def cache_dir() -> Path:
 
 def user_data_dir() -> Path:
     return Path(os.environ.get("GEMMSCOPE_DATA_DIR") or platformdirs.user_data_dir("gemmscope"))
+
+
+def shown(file: str) -> str:
+    """A file as a run names it. An absolute path tells the user's name, and often a project's."""
+    return Path(file).name or file if file.startswith(("/", "~")) or _HOME.search(file) else file
+
+
+def without_homes(text: str) -> str:
+    own = os.environ.get("HOME", "").rstrip("/")
+    return _HOME.sub("~/", text.replace(f"{own}/", "~/") if own else text)
 
 
 def make_data_dir() -> Path:

@@ -3,12 +3,13 @@
 import shlex
 from abc import abstractmethod
 from datetime import UTC, datetime
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import AwareDatetime, Field
+from pydantic import AfterValidator, AwareDatetime, Field
 
 from gemmscope.core.base import Frozen
 from gemmscope.core.conditions import Conditions, Reading
+from gemmscope.core.paths import without_homes
 
 FORMAT = 2
 
@@ -18,12 +19,16 @@ class Spec(Frozen):
     def arguments(self) -> list[str]:
         """What follows the command's name on the command line that asks for this spec."""
 
+    def safe(self) -> Self:
+        """Without what may be private, such as a program's arguments."""
+        return self
+
 
 class Failure(Frozen):
     """Something that was asked for and got no number."""
 
     subject: str
-    message: str
+    message: Annotated[str, AfterValidator(without_homes)]
     refused: bool = False
     """The request was at fault, not the measurement."""
 
@@ -62,6 +67,9 @@ class Run(Frozen, Generic[SpecT, ResultT]):
     def program_ending(self) -> str:
         """How the program that it recorded ended, if that failed."""
         return ""
+
+    def safe(self) -> Self:
+        return self.model_copy(update={"spec": self.spec.safe()})
 
     @property
     def command(self) -> str:

@@ -69,7 +69,7 @@ class Job:
     def begin(self, conditions: Conditions) -> None:
         now = datetime.now(UTC).replace(microsecond=0)
         file = user_file.name_if_used(self.spec.arguments())
-        self.run = self.question.run_type(created=now, spec=self.spec, conditions=conditions, user_file=file)
+        self.run = self.question.run_type(created=now, spec=self.spec.safe(), conditions=conditions, user_file=file)
         self._advance(self.run)
 
     def next_point(self) -> Frozen:

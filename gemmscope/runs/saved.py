@@ -144,7 +144,7 @@ def _write(run: Run, run_id: str) -> None:
     try:
         paths.make_data_dir()
         folder().mkdir(0o700, exist_ok=True)
-        store.write(folder() / f"{run_id}.json", store.dumps(run), private=True)
+        store.write(folder() / f"{run_id}.json", store.dumps(run, whole=True), private=True)
     except OSError as error:
         remedy = "set GEMMSCOPE_DATA_DIR to a folder that you can write to"
         raise Refusal(f"cannot write the run to {folder()} ({error.strerror}): {remedy}") from None

@@ -66,7 +66,9 @@ def load(path: Path) -> Run:
         raise Refusal(f"cannot open {path.name}: {getattr(error, 'strerror', error)}") from None
 
 
-def dumps(run: Run) -> bytes:
+def dumps(run: Run, *, whole: bool = False) -> bytes:
+    """Safe to share, unless `whole` keeps all that an earlier release stored."""
+    run = run if whole else run.safe()
     # A run in an older format gains no keys, so the gemmscope that wrote it still opens it.
     return run.model_dump_json(exclude_none=True, exclude_unset=run.format < FORMAT).encode()
 

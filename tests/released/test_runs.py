@@ -21,7 +21,7 @@ def leaves(node, path=()):
 
 @every_released_run
 def test_no_field_is_lost(content):
-    written_again = dict(leaves(json.loads(store.dumps(store.loads(content)))))
+    written_again = dict(leaves(json.loads(store.dumps(store.loads(content), whole=True))))
     assert dict(leaves(json.loads(content))).items() <= written_again.items()
 
 

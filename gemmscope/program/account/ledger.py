@@ -13,6 +13,7 @@ from gemmscope.program.account import idle, rates, steps, work
 from gemmscope.program.account.idle import Cause
 from gemmscope.program.account.kinds import KINDS, Kind
 from gemmscope.program.account.steps import Steps
+from gemmscope.program.trace import pauses
 from gemmscope.program.trace.spec import Trace, TraceRun
 
 # Where work overlaps, the moment goes to the lowest rank, so a transfer or a collective has only what nothing hides.
@@ -125,8 +126,14 @@ def _recorded(trace: Trace, card: Card, is_profile: bool) -> Account:
         names.append(f"GPU {place.device}")
     nvidia = not _OTHER_MAKERS.search(card.name) and not any(wait.call.startswith("hip") for wait in trace.waits)
     peak = rates.peak(card, steady)
-    return Account(
+    account = Account(
         found, step_us, parts, causes, waits, bool(trace.waits), steady, peak, nvidia, ", ".join(names), step_us
+    )
+    unrecorded_ns = pauses.unrecorded_step_ns(trace, account.launches, place.process)
+    return (
+        _rescaled(account, unrecorded_ns / 1000)
+        if unrecorded_ns and found.repeats and not account.graphed_share
+        else account
     )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from gemmscope.program.account import repetition
 from gemmscope.program.account.work import NO_FUNCTION, Place
+from gemmscope.program.trace import pauses
 from gemmscope.program.trace.spec import Trace
 
 Source = Literal["marks", "ranges", "kernels", "none"]
@@ -74,6 +75,8 @@ def find(trace: Trace, place: Place, rows: pd.DataFrame, *, from_start: bool) ->
         share = float(np.diff(elapsed[found.windows]).sum() / whole_us) if whole_us > 0 else 1.0
         if found.source == "marks" or found.name == _PROFILER_STEP or share >= _LEAST_IN_STEPS:
             spans = _spans(rows, found)
+            if (is_whole := ~pauses.interrupt(trace, 1000 * spans, place.process)).any():
+                found, spans = found._replace(windows=found.windows[is_whole]), spans[is_whole]
             is_steady = _steady(rows, found, spans, from_start)
             windows = found.windows[is_steady]
             share = 1.0 if found.source == "marks" else min(share, 1.0)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gemmscope.program.account import kinds
-from gemmscope.program.trace.spec import NO_GEMM, NO_ORIGIN, Origin, Trace
+from gemmscope.program.trace.spec import NO_GEMM, NO_ORIGIN, NO_ROUTINE, Origin, Trace
 from gemmscope.program.trace.verdict import activity, copies, devices
 
 NO_FUNCTION = -1
@@ -32,7 +32,7 @@ def rows_of(trace: Trace, place: Place) -> pd.DataFrame:
     rows = rows.assign(
         queued=np.r_[trace.queued_ns or np.zeros(count), moved["queued_ns"]] / 1000,
         origin=np.r_[trace.origin or np.full(count, NO_ORIGIN), moved["origin"]],
-        routine=-1,
+        routine=np.r_[trace.routine or np.full(count, NO_ROUTINE), np.full(len(moved), NO_ROUTINE)],
     )
     is_here = (_processes(trace)[rows["stream"]] == place.process) & (devices(trace, rows) == place.device)
     rows = rows[is_here].sort_values("start", kind="stable")
@@ -63,17 +63,17 @@ def _launched(rows: pd.DataFrame) -> pd.Series:
 
 def _classified(trace: Trace, rows: pd.DataFrame) -> pd.DataFrame:
     is_copy = rows["function"] == NO_FUNCTION
-    origins = (*trace.origins, Origin())
+    origins, routines = (*trace.origins, Origin()), (*trace.routines, "")
     keys = rows[["function", "origin", "routine"]].assign(
         has_shape=rows["gemm"] != NO_GEMM,
         copy=np.array(["", *(copy.kind for copy in trace.copies)])[np.where(is_copy, rows["shape"] + 1, 0)],
     )
     found = []
-    for function, origin, _, has_shape, copy in keys.drop_duplicates().itertuples(index=False):
+    for function, origin, routine, has_shape, copy in keys.drop_duplicates().itertuples(index=False):
         if copy:
             found.append((*kinds.of_copy(copy), "copy"))
         else:
-            kind, detail = kinds.of_kernel(trace.functions[function], origins[origin], "", has_shape)
+            kind, detail = kinds.of_kernel(trace.functions[function], origins[origin], routines[routine], has_shape)
             found.append((kind, detail, kinds.tensor_answer(trace.functions[function], kind)))
     place = keys.groupby(list(keys), sort=False).ngroup().to_numpy()
     columns = np.array(found, dtype=object)[place].T

@@ -36,6 +36,10 @@ class AdviseSpec(Spec):
             raise ValueError("give either a trace or shapes")
         return self
 
+    def safe(self) -> Self:
+        traced = {"traced": self.traced.safe()} if self.traced else {}
+        return self.model_copy(update={"source": self.source.safe()} | traced)
+
     def arguments(self) -> list[str]:
         if isinstance(self.source, TraceSpec):
             return self.source.arguments()
@@ -73,4 +77,4 @@ class AdviseRun(Run[AdviseSpec, Replayed | ReplayedCopy | NotReplayed]):
         if not spec.traced:
             return None
         created, conditions, results = spec.traced.created, spec.traced.conditions, (NotReplayed(replayed=False),)
-        return cls(created=created, spec=spec, conditions=conditions, results=results, complete=True)
+        return cls(created=created, spec=spec.safe(), conditions=conditions, results=results, complete=True)

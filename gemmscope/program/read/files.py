@@ -60,7 +60,7 @@ def read_any(content: bytes, source: FileSource) -> TraceRun | AdviseRun | Under
         content = _unpacked(content)
         if profiler.is_trace(content):
             events = profiler.parse(content)
-            return events.run(source.file) if events.has_kernels else events.understood()
+            return events.run(str(source)) if events.has_kernels else events.understood()
         if _RUN_FILE.match(content):
             run = store.loads(content)
             return run if isinstance(run, TraceRun | AdviseRun) else runs.understood(run)

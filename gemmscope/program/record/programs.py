@@ -16,7 +16,7 @@ from typing import NamedTuple
 from gemmscope.core.base import Refusal
 from gemmscope.program.read import files
 from gemmscope.program.record import tracing
-from gemmscope.program.trace.spec import TraceRun, TraceSpec
+from gemmscope.program.trace.spec import LONGEST_NAME, TraceRun, TraceSpec
 
 _EXECUTABLE_STARTS = (b"\x7fELF", b"#!")
 
@@ -43,8 +43,7 @@ def is_program(word: str) -> bool:
 
 def run(words: Sequence[str], *, module: bool = False, skip: float = 0, stdout: int | None = None) -> Ran:
     """`stdout` is a file descriptor for the program's output, in place of ours."""
-    script, *arguments = (os.fsencode(word).decode(errors="replace") for word in words)
-    spec = TraceSpec(script=script, script_arguments=tuple(arguments), module=module, skip=skip)
+    spec = _spec(words, module, skip, 0)
     command, tracer = _command(words, module), tracing.load_tracer()
     with tempfile.TemporaryDirectory(prefix="gemmscope-trace-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
@@ -65,6 +64,24 @@ def run(words: Sequence[str], *, module: bool = False, skip: float = 0, stdout: 
         conditions = tracer.conditions(trace.streams[trace.stream[0]].device, processes)
     traced = TraceRun(created=datetime.now(UTC), spec=spec, results=(trace,), conditions=conditions, complete=True)
     return Ran(spec, status, traced, terminated=terminated)
+
+
+def _spec(words: Sequence[str], module: bool, skip: float, duration: float) -> TraceSpec:
+    script, *arguments = readable = [os.fsencode(word).decode(errors="replace") for word in words]
+    launched = "" if module else _launched(readable)[:LONGEST_NAME]
+    given = {"module": module, "skip": skip, "duration": duration, "launched": launched}
+    return TraceSpec.model_validate({"script": script, "script_arguments": arguments} | given).safe()
+
+
+def _launched(words: Sequence[str]) -> str:
+    """The module after `python -m`, or the executable that a launcher is given. A Python script tells by its name."""
+    if any(word.endswith(".py") for word in words):
+        return ""
+    for before, word, after in zip(words, words[1:], [*words[2:], ""], strict=False):
+        if word == "-m" and Path(before).name.startswith("python"):
+            return after
+    given = (word for word in words[1:] if os.access(word, os.X_OK))
+    return next((Path(word).name for word in given if _start_of(Path(word)).startswith(_EXECUTABLE_STARTS)), "")
 
 
 def _command(words: Sequence[str], module: bool) -> list[str]:

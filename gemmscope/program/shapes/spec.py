@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from gemmscope.core import paths
 from gemmscope.core.base import Frozen
 from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Dimension, Gemm
@@ -42,10 +43,14 @@ class FileSource(Frozen):
     backward: bool = False
 
     def __str__(self) -> str:
-        return "standard input" if self.file == "-" else self.file
+        return "standard input" if self.file == "-" else paths.shown(self.file)
+
+    def safe(self) -> Self:
+        return self.model_copy(update={"file": paths.shown(self.file)})
 
     def arguments(self) -> list[str]:
-        file = f"./{self.file}" if self.file.startswith("-") and self.file != "-" else self.file
+        file = paths.shown(self.file)
+        file = f"./{file}" if file.startswith("-") and file != "-" else file
         options = {
             ("--column-major",): self.column_major,
             ("--dtype", self.dtype): self.cast or self.dtype != DEFAULT_DTYPE,
@@ -85,6 +90,9 @@ class ShapesSpec(Spec):
         if len({shape.gemm for shape in self.shapes}) < len(self.shapes):
             raise ValueError("two of the shapes are the same GEMM")
         return self
+
+    def safe(self) -> Self:
+        return self.model_copy(update={"source": self.source.safe()}) if isinstance(self.source, FileSource) else self
 
     @property
     def omissions(self) -> list[str]:

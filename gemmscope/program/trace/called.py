@@ -20,6 +20,8 @@ class Called(NamedTuple):
     """One execution in the trace. None for a log."""
     in_a_row: int = 1
     remarks: tuple[str, ...] = ()
+    routine: str = ""
+    """The library routine that it is a part of. Nobody can change such a GEMM."""
 
     @property
     def weight_us(self) -> float:
@@ -33,6 +35,6 @@ class Called(NamedTuple):
 def in_trace(trace: Trace) -> list[Called]:
     times = gemms.times(trace)
     return [
-        Called(traced.gemm, traced.executions, max(time_us, 0.001), round(in_a_row), traced.remarks)
+        Called(traced.gemm, traced.executions, max(time_us, 0.001), round(in_a_row), traced.remarks, traced.routine)
         for traced, time_us, in_a_row in zip(trace.gemms, times["time_us"], times["in_a_row"], strict=True)
     ]

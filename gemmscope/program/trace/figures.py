@@ -18,7 +18,7 @@ from gemmscope.program.trace import gemm_table, timeline_figure
 from gemmscope.program.trace import metrics as trace_metrics
 from gemmscope.program.trace import verdict as analysis
 from gemmscope.program.trace.gemms import unshaped_note
-from gemmscope.program.trace.spec import NO_GEMM, Trace, TraceRun
+from gemmscope.program.trace.spec import NO_GEMM, NO_ROUTINE, Trace, TraceRun
 from gemmscope.program.trace.verdict import verdict
 from gemmscope.program.trace.view import view
 
@@ -158,9 +158,19 @@ def _details(run: TraceRun) -> list[str]:
     return [
         "; ".join([f"{run.command:.200}", count, *packages]),
         *([f"GPU time by the library that launched it: {listed(libraries)}"] if libraries else []),
+        *_in_routines(trace),
         *unshaped_note(trace),
         *analysis.unread(trace),
     ]
+
+
+def _in_routines(trace: Trace) -> list[str]:
+    if not trace.routine:
+        return []
+    lengths = analysis.launches(trace)["length"]
+    shares = lengths.groupby(list(trace.routine)).sum().drop(NO_ROUTINE, errors="ignore") / (lengths.sum() or 1)
+    named = [f"{trace.routines[index]:.40} {percent(shares[index])}" for index in shares.nlargest(6).index]
+    return [f"GPU time inside library routines: {listed(named)}"]
 
 
 def _timeline(run: TraceRun, zoom: tuple[float, float] | None, cut_idle: bool) -> go.Figure:

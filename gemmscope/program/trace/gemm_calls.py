@@ -33,6 +33,7 @@ class Site(NamedTuple):
     name: str
     library: str
     """Empty where it is unknown."""
+    routine: str = ""
 
 
 class Match(NamedTuple):
@@ -50,16 +51,18 @@ def looks_like_a_gemm(name: str) -> bool:
 def match(calls: Iterable[Call], sites: Iterable[Site]) -> Iterator[Match]:
     """A call owns the cuBLAS kernels that follow it, up to a second product, which is an unlogged call's."""
     message: int | None = None
-    thread, product, first = None, "", True
+    thread, product, routine, first = None, "", "", True
     events: list[Call | Site] = [*calls, *sites]
     for event in sorted(events, key=lambda event: (event.thread, event.time_ns)):
         if isinstance(event, Call):
             message, thread, product, first = event.message, event.thread, "", True
         elif message is None or event.thread != thread:
             continue
+        elif not first and event.routine != routine:
+            message = None
         elif _is_cublas_gemm(event) and (is_helper(event.name) or product in ("", event.name)):
             yield Match(event.key, message, first)
-            product, first = product if is_helper(event.name) else event.name, False
+            product, routine, first = product if is_helper(event.name) else event.name, event.routine, False
         else:
             message = None
 

@@ -40,11 +40,12 @@ def table_of(called: Sequence[Called], run: TraceRun | None, replays: Mapping[Ca
         trace = run.results[0]
         whole_us = launches(trace)["length"].sum()
         main = zip(trace.gemms, gemms.times(trace)["function"], strict=True)
-        names = {traced.gemm: short_name(trace.functions[function].name) for traced, function in main}
-        frame["kernel"] = [names[call.gemm] for call in called]
+        names = {(traced.gemm, traced.routine): short_name(trace.functions[function].name) for traced, function in main}
+        frame["kernel"] = [names[call.gemm, call.routine] for call in called]
     frame["share"] = 100 * totals_us / (whole_us or 1)
     columns = [
         Column("shape", "GEMM (M×N×K)"),
+        Column("routine", "Inside"),
         Column("calls", "Calls"),
         Column("time_us", "Time (µs)", "%.1f"),
         Column("replay_us", "Replay (µs)", "%.1f"),
@@ -85,6 +86,7 @@ def _row(call: Called, replay: Replayed | None) -> dict[str, object]:
     time_us = call.traced_us or (replay.time_us if replay else None)
     return {
         "shape": call_label(gemm),
+        "routine": call.routine,
         "calls": call.calls,
         "time_us": time_us,
         "replay_us": replay.time_us if replay and call.traced_us else None,

@@ -3,12 +3,14 @@
 import shlex
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
 from gemmscope.core.base import Frozen
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import MOST_RECORDS, CopyKind, TensorUse
+from gemmscope.core.paths import without_homes
 from gemmscope.core.run import Run, Spec
+from gemmscope.program.trace import command_line
 
 # About 100 days, which a float still counts in whole nanoseconds.
 _Count = Annotated[int, Field(ge=0, lt=2**53)]
@@ -18,7 +20,8 @@ _Note = Annotated[str, Field(max_length=400)]
 _Moment = Annotated[int, Field(gt=-(2**53), lt=2**53)]
 LONGEST_NAME = 200
 _Name = Annotated[str, Field(max_length=LONGEST_NAME)]
-NO_GEMM = NO_ORIGIN = -1
+NO_GEMM = NO_ORIGIN = NO_ROUTINE = -1
+MOST_PROGRESS = 1000
 _OriginIndex = Annotated[int, Field(ge=NO_ORIGIN)]
 
 StepKind = Literal["steady", "warm_up", "profiled", "disturbed"]
@@ -36,19 +39,37 @@ class TraceSpec(Spec):
     """The seconds from the program's start that were left out."""
     profile: bool = False
     """`script` names the file of PyTorch's profiler that this was read from."""
+    duration: Annotated[float, Field(ge=0)] = 0
+    """The seconds of recording after which the program was to be ended."""
+    launched: _Name = ""
+    """The name of the executable or module that a launcher such as mpirun started."""
+
+    def safe(self) -> Self:
+        """Without what may be private. Runs of 0.3.0 and before hold the whole command."""
+        arguments = command_line.safe_arguments(self.script, self.script_arguments, self.launched)
+        changes = {"script": command_line.file_name(self.script), "script_arguments": arguments}
+        return self.model_copy(update={name: new for name, new in changes.items() if new != getattr(self, name)})
+
+    @property
+    def name(self) -> str:
+        """A launcher goes by what it starts."""
+        safe = self.safe()
+        words = (safe.script, *safe.script_arguments)
+        return self.launched or next((word for word in words if word.endswith(".py")), safe.script)
 
     def arguments(self) -> list[str]:
-        skip = ["--skip", f"{self.skip:g}"] if self.skip else []
-        return [*skip, *(["-m"] if self.module else []), self.script, *self.script_arguments]
+        safe, seconds = self.safe(), {"--skip": self.skip, "--duration": self.duration}
+        options = [word for flag, value in seconds.items() if value for word in (flag, f"{value:g}")]
+        return [*options, *(["-m"] if self.module else []), safe.script, *safe.script_arguments]
 
 
 class Function(Frozen):
     name: str
     registers: int
     library: str = ""
-    """Whose call loaded its code."""
+    """The one that launched it."""
     tensor: TensorUse = TensorUse()
-    unread: str = ""
+    unread: Annotated[str, AfterValidator(without_homes)] = ""
     """Why its SASS could not be read."""
 
 
@@ -74,6 +95,8 @@ class TracedGemm(Frozen):
     executions: Annotated[int, Field(ge=1, le=MOST_RECORDS)]
     remarks: Annotated[tuple[_Note, ...], Field(max_length=12)] = ()
     """What the call had that `gemm` cannot replay."""
+    routine: _Name = ""
+    """The library routine that it is a part of, such as `cublasDtrsm`. Empty for the program's own GEMMs."""
 
 
 class Copy(NamedTuple):
@@ -134,6 +157,18 @@ class StepMark(NamedTuple):
     kind: StepKind = "steady"
 
 
+class Pause(NamedTuple):
+    """A stretch in which the program ran on and nothing was recorded."""
+
+    process: NonNegativeInt
+    start_ns: _Moment
+    duration_ns: _Count
+    launches: _Count = 0
+    """Its launch calls, or 0 where they were not counted."""
+    progress: Annotated[tuple[tuple[_Count, _Count], ...], Field(max_length=MOST_PROGRESS)] = ()
+    """Times from its start, each with the launch calls until then."""
+
+
 class Process(Frozen):
     name: Annotated[str, Field(max_length=60)]
     """Such as `rank 1` or `process 4711`."""
@@ -177,11 +212,16 @@ class Trace(Frozen):
     steps: Annotated[tuple[StepMark, ...], Field(max_length=MOST_RECORDS)] = ()
     step_name: _Name = ""
     """What marks `steps`, such as `AdamW.step() at train.py:47`."""
+    routines: Annotated[tuple[_Name, ...], Field(max_length=MOST_RECORDS)] = ()
+    """Such as `cusolverDnDpotrf`, or a library where the routine is not known. GEMM routines are not among them."""
+    routine: Annotated[tuple[Annotated[int, Field(ge=NO_ROUTINE)], ...], Field(max_length=MOST_RECORDS)] = ()
+    """A column of indices into `routines`, or NO_ROUTINE. Empty where no launch was part of one."""
+    pauses: Annotated[tuple[Pause, ...], Field(max_length=10_000)] = ()
 
     @model_validator(mode="after")
     def _check_launches(self) -> Self:
         columns = (self.shape, self.stream, self.start_ns, self.duration_ns, self.gemm, self.graphed)
-        if len({len(column) for column in (*columns, self.queued_ns, self.origin) if column}) > 1:
+        if len({len(column) for column in (*columns, self.queued_ns, self.origin, self.routine) if column}) > 1:
             raise ValueError("the columns of launches differ in length")
         if (
             max(self.shape) >= len(self.shapes)
@@ -196,6 +236,8 @@ class Trace(Frozen):
         named = (*self.origin, *(copy.origin for copy in self.copies), *(wait.origin for wait in self.waits))
         if max(named, default=NO_ORIGIN) >= len(self.origins):
             raise ValueError("a launch, copy or wait names an origin that the trace does not have")
+        if max(self.routine, default=NO_ROUTINE) >= len(self.routines):
+            raise ValueError("a launch names a routine that the trace does not have")
         owned = sorted(stream for process in self.processes for stream in process.streams)
         if self.processes and owned != list(range(len(self.streams))):
             raise ValueError("each stream must belong to one process")
@@ -208,7 +250,7 @@ class TraceRun(Run[TraceSpec, Trace]):
     @property
     def command(self) -> str:
         if self.spec.profile:
-            return shlex.join(["gemmscope", "advise", self.spec.script])
+            return shlex.join(["gemmscope", "advise", self.spec.safe().script])
         return super().command if self.spec.script else "with gemmscope.trace() as run: ..."
 
     @property

@@ -2,7 +2,6 @@
 
 import collections
 import functools
-from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from gemmscope.core.base import Refusal
 from gemmscope.core.wording import call_label, counted, duration, listed, percent
 from gemmscope.program.trace.spec import NO_GEMM, Trace, TraceRun, TraceSpec
 
-_COLUMNS = ("shape", "start_ns", "duration_ns", "graphed", "queued_ns", "origin")
+_COLUMNS = ("shape", "start_ns", "duration_ns", "graphed", "queued_ns", "origin", "routine")
 
 
 @functools.lru_cache(maxsize=2)
@@ -94,16 +93,11 @@ def share(trace: Trace, answer: str) -> float:
 
 
 def subject(run: TraceRun) -> str:
-    return PurePath(_script(run.spec)).name[:60] or "The traced block"
+    return run.spec.name[:60] or "The traced block"
 
 
 def program_name(spec: TraceSpec) -> str:
-    return PurePath(_script(spec)).name[:60] or "the traced block"
-
-
-def _script(spec: TraceSpec) -> str:
-    """A launcher such as torchrun goes by the script that it starts."""
-    return next((word for word in (spec.script, *spec.script_arguments) if word.endswith(".py")), spec.script)
+    return spec.name[:60] or "the traced block"
 
 
 def verdict(run: TraceRun) -> str:
@@ -182,6 +176,10 @@ def of_process(run: TraceRun, index: int) -> TraceRun:
         ),
         "streams": tuple(trace.streams[stream] for stream in streams),
         "copies": tuple(copy._replace(stream=streams[copy.stream]) for copy in trace.copies if copy.stream in streams),
+        **{
+            name: tuple(entry._replace(process=0) for entry in getattr(trace, name) if entry.process == index)
+            for name in ("waits", "ranges", "steps", "pauses")
+        },
         "processes": (),
     }
     return run.model_copy(update={"results": (trace.model_copy(update=changes),)})

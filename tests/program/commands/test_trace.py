@@ -51,7 +51,7 @@ sys.exit(7)"""
     assert (done.returncode, done.stdout.splitlines()[0]) == (7, "__main__ ['-o', '--help', 'a b']")
     assert done.stdout.count("It ended with exit status 7") == 1 and "stream 8 |" in done.stdout
     run = store.load(tmp_path / "run.json")
-    assert run.command.endswith("script.py -o --help 'a b'")
+    assert run.command == "gemmscope trace script.py -o --help ..."
     assert [entry.id for entry in saved.entries()] == [saved.id_of(run)]
 
 
