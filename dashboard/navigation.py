@@ -15,9 +15,10 @@ def show() -> None:
     # The worker starts while pandas and Plotly load.
     gpus.search()
     with st.spinner(_STARTING):
-        from dashboard import modes, overlap, page, pipes, runs, shuffle, throughput, trace, urgent
+        from dashboard import modes, monitor, overlap, page, pipes, runs, shuffle, throughput, trace, urgent
     pages = [
         st.Page(overlap.show, title="Overlap", url_path="overlap", default=True),
+        st.Page(monitor.show, title="Monitor", url_path="monitor"),
         st.Page(throughput.show, title="Throughput", url_path="throughput"),
         st.Page(modes.show, title="Math modes", url_path="modes"),
         st.Page(trace.show, title="Trace", url_path="trace"),
@@ -27,4 +28,6 @@ def show() -> None:
         st.Page(runs.show, title="Runs", url_path="runs"),
     ]
     current = st.navigation(pages, position="top")
+    if current.url_path != "monitor":
+        monitor.leave()
     page.run(current.run, current.url_path, {other.url_path: other for other in pages})

@@ -19,6 +19,7 @@ from gemmscope.runs import perfetto, report, saved, store
 
 _PAGES = {
     "overlap": "",
+    "monitor": "monitor",
     "sweep": "throughput",
     "shapes": "throughput",
     "modes": "modes",

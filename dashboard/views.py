@@ -111,6 +111,7 @@ def _sass(run: ModesRun) -> None:
 
 _VIEWS = {
     "overlap": View(zoomable={"sm-view"}),
+    "monitor": View(zoomable={"activity"}),
     "sweep": View(_sweep_options),
     "arrange": View(_arrange_options),
     "modes": View(tabs=lambda run: [Tab("sass", "SASS", lambda: _sass(run))]),

@@ -8,11 +8,11 @@ from gemmscope.core.declaring import workload as workload
 from gemmscope.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from gemmscope.api import advise, compare, gemm, load, modes, overlap, shapes, sweep
+    from gemmscope.api import advise, compare, gemm, load, modes, monitor, overlap, shapes, sweep
     from gemmscope.library.matmul import matmul
     from gemmscope.program.record.tracing import Recording
 
-__all__ = ["advise", "compare", "gemm", "load", "matmul", "modes", "overlap", "shapes", "sweep", "trace"]
+__all__ = ["advise", "compare", "gemm", "load", "matmul", "modes", "monitor", "overlap", "shapes", "sweep", "trace"]
 
 
 def __getattr__(name: str) -> Any:

@@ -27,6 +27,8 @@ from gemmscope.program.shapes.spec import FileSource, PresetSource
 from gemmscope.questions.compare.comparison import compare as compare
 from gemmscope.questions.gemm.spec import GemmListSpec
 from gemmscope.questions.modes.spec import ModesSpec
+from gemmscope.questions.monitor.spec import MonitorSpec
+from gemmscope.questions.monitor.watching import Watcher
 from gemmscope.questions.overlap.spec import OverlapSpec
 from gemmscope.questions.sweep.spec import DEFAULT_SIZES, SweepSpec
 from gemmscope.runner.gpu_queue import GpuQueue
@@ -196,6 +198,19 @@ def _advice_on(subject: advising.Subject, gpu: int | None) -> Result:
         result.warnings.append(f"Nothing was replayed now, since there is no GPU to use: {error}")
     result.warnings += [f"Skipped {row}" for row in subject.skipped]
     return result
+
+
+@_plain_errors()
+def monitor(duration: float = 5, *, gpu: int | None = None) -> Result:
+    """Watch whatever runs on this box for `duration` seconds: on every GPU, or on one, as nvidia-smi numbers them."""
+    watcher = Watcher(MonitorSpec(duration=duration, gpu=gpu))
+    try:
+        for _ in watcher.samples():
+            pass
+    except KeyboardInterrupt:
+        saved.keep_and_tell(watcher.run())
+        raise
+    return Result(watcher.run())
 
 
 def load(run: _Path) -> Result:

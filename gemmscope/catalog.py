@@ -19,6 +19,7 @@ from gemmscope.present.summary import Summary
 # Each has a question.py, and is named as its command is.
 _FOLDERS = (
     "questions.overlap",
+    "questions.monitor",
     "questions.gemm",
     "questions.bench",
     "questions.sweep",

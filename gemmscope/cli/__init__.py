@@ -23,6 +23,7 @@ class _Command(NamedTuple):
 
 _COMMANDS = {
     "doctor": _Command("doctor.command", "Check the driver and the CUDA packages, and say what to fix."),
+    "monitor": _Command("questions.monitor.command", "Watch whether a running job uses the tensor cores."),
     "gemm": _Command("questions.gemm.command", "Check and time some GEMMs."),
     "sweep": _Command("questions.sweep.command", "Time kernels against problem size."),
     "modes": _Command("questions.modes.command", "Run one GEMM under every cuBLAS math mode and compute type."),

@@ -41,11 +41,6 @@ class GpuQueue:
                 self._queue.remove(job)
                 job.end()
 
-    def has_others_than(self, job: Job) -> bool:
-        """Whether another job wants the GPU, while this one is active."""
-        with self._guard:
-            return job.waiting or any(queued is not job for queued in self._queue)
-
     def close(self) -> None:
         self._worker.close()
 

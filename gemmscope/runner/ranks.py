@@ -22,10 +22,13 @@ def chosen_gpu(asked: int | None, visible: int) -> int:
     return _first_set(_LOCAL_RANK) % visible if asked is None else asked
 
 
-def output_path(template: Path, gpu: int) -> Path:
-    """With {host}, {gpu}, {rank} and {pid} filled in. Its folder is then made, since each rank may have its own."""
-    rank = _first_set(_RANK)
-    values = {"host": socket.gethostname(), "gpu": _number_on_host(gpu), "rank": rank, "pid": os.getpid()}
+def output_path(template: Path, gpu: int | str) -> Path:
+    """With {host}, {gpu}, {rank} and {pid} filled in. Its folder is then made, since each rank may have its own.
+
+    `gpu` is CUDA's number for it, or as text what the host calls it.
+    """
+    rank, on_host = _first_set(_RANK), gpu if isinstance(gpu, str) else _number_on_host(gpu)
+    values = {"host": socket.gethostname(), "gpu": on_host, "rank": rank, "pid": os.getpid()}
     asked = set(_PLACEHOLDER.findall(str(template)))
     offered = "{host}, {gpu}, {rank} and {pid}"
     for name in sorted(asked - values.keys()):

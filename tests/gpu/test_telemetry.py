@@ -34,7 +34,7 @@ def nvml(monkeypatch):
             monkeypatch.setattr(pynvml, name, deny if value is None else lambda *_, value=value: value)
         return telemetry
 
-    monkeypatch.setattr(telemetry, "_start_nvml", lambda: None)
+    monkeypatch.setattr("gemmscope.gpu.nvml.start", lambda: None)
     monkeypatch.setattr(telemetry, "_handle", object)
     monkeypatch.setattr("gemmscope.gpu.neighbours._paused_within", lambda _: True)
     return answer

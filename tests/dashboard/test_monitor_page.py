@@ -1,0 +1,44 @@
+import time
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from dashboard import gpus, monitor
+from gemmscope.questions.monitor.shared import SharedWatcher
+from gemmscope.runs import saved
+from tests.dashboard.driving import button, verdict
+
+pytest.importorskip("pynvml")
+from tests.fakes.nvml import Gpu, install
+
+
+@pytest.fixture
+def app(monkeypatch):
+    install(monkeypatch.setattr, Gpu())
+    monkeypatch.setattr(monitor, "_shared", shared := SharedWatcher())
+    monkeypatch.setattr(monitor.runtime, "exists", lambda: False)
+    monkeypatch.setattr(gpus, "search", lambda: pytest.fail("Monitor asked for the worker"))
+    script = "from dashboard import page, monitor\npage.run(monitor.show, '', {'': None})"
+    opened = AppTest.from_string(script, default_timeout=60).run()
+    while not (verdict(opened) or opened.exception):
+        time.sleep(0.1)
+        opened.run()
+    yield opened
+    shared._viewers.clear()
+    while shared._watcher:
+        time.sleep(0.05)
+
+
+def test_the_page_watches_as_it_opens_and_saves_what_it_shows(app):
+    assert not app.exception and verdict(app).startswith("The GPU runs on tensor cores")
+    button(app, "Save to Runs, and get a link").click().run()
+    assert [entry.experiment for entry in saved.entries()] == ["monitor"]
+
+
+def test_a_selected_stretch_stays_while_samples_come(app, monkeypatch):
+    monkeypatch.setattr(monitor.chart, "zoom", lambda revision: (0.05, 0.1))
+    button(app.run(), "Save to Runs, and get a link").click().run()
+    time.sleep(0.3)
+    (entry,) = saved.entries()
+    assert len(saved.load(entry.id).results[0].samples) == 1
+    assert app.run().session_state["run-id"][1] == entry.id
