@@ -7,7 +7,7 @@ import streamlit as st
 
 from dashboard.text import plain
 from gemmscope.program.advise import figures as advise
-from gemmscope.program.advise.remedies.change import Change
+from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.trace.spec import TraceRun
 
@@ -24,7 +24,7 @@ def in_brief(run: AdviseRun | TraceRun) -> None:
     """The first few, a line each."""
     rows = (
         '<li><div title="{1}"><b>{0}</b><span>{1}</span><b>{2}</b></div></li>'.format(
-            *map(html.escape, (change.title, change.touches or change.detail, _saving(change)))
+            *map(html.escape, (change.title, change.touches or change.detail, change.amount))
         )
         for change in changes(run)[:_MOST_IN_BRIEF]
     )
@@ -33,13 +33,4 @@ def in_brief(run: AdviseRun | TraceRun) -> None:
 
 def in_full(run: AdviseRun | TraceRun) -> None:
     for place, change in enumerate(changes(run), 1):
-        parts = [
-            change.detail,
-            change.touches and f"GEMMs: {change.touches}.",
-            change.price and f"Price: {change.price}",
-        ]
-        st.markdown(f"**{place}\\. {plain(str(change))}**  \n{plain(' '.join(filter(None, parts)))}")
-
-
-def _saving(change: Change) -> str:
-    return f"saves {change.saving}" if change.saving else ""
+        st.markdown(f"**{place}\\. {plain(str(change))}**  \n{plain(' '.join(change.paragraphs))}")

@@ -25,8 +25,7 @@ def recordings() -> dict[str, Path]:
 def printed(file: Path, *, with_table: bool) -> str:
     run = store.load(file)
     if isinstance(run, AdviseRun):
-        changes, _, _ = advise.as_text(advice.of_run(run), run).partition("\n\nGEMM (")
-        return f"{changes}\n"
+        return f"{advise.changes_as_text(advice.of_run(run))}\n"
     summary = catalog.summary(run)
     verdict = textwrap.fill(summary.verdict, _WIDTH, break_on_hyphens=False)
     return f"{verdict}\n\n{summary.table().text(most_rows=_MOST_ROWS)}\n" if with_table else f"{verdict}\n"

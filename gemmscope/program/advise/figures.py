@@ -9,15 +9,17 @@ from gemmscope.present import timings
 from gemmscope.present.cautions import provenance
 from gemmscope.present.exported import Metric
 from gemmscope.present.tables import TERMINAL_COLUMNS, Table
+from gemmscope.program.account import text as account_text
 from gemmscope.program.advise import picture
 from gemmscope.program.advise import verdict as analysis
-from gemmscope.program.advise.remedies.change import Change
+from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.spec import AdviseRun, Replayed
 from gemmscope.program.advise.verdict import Advice
-from gemmscope.program.trace import gemm_table
 from gemmscope.program.trace.spec import TraceRun
+from gemmscope.program.trials import text as trial_text
 
 _GEMMS_PRINTED = 8
+_COLUMNS = ["change", "gemms", "saved_us", "share_percent", "saved_ms_per_step", "step_ms_after", "evidence"]
 
 traced, title, slices, summary, charts = picture.traced, picture.title, picture.slices, picture.summary, picture.charts
 
@@ -36,16 +38,26 @@ def table(run: AdviseRun) -> pd.DataFrame:
 
 
 def table_of(advice: Advice) -> pd.DataFrame:
+    """`saved_us` is for all the steps that were traced. A trial that was not kept comes last, with its outcome."""
+    steps = advice.program.steps_run
     rows = [
-        {
-            "change": change.title + (f" ({change.scope})" if change.saved_us and change.scope else ""),
-            "gemms": len(change.gemms),
-            "saved_us": change.saved_us and round(change.saved_us, 3),
-            "share_percent": change.share and round(100 * change.share, 2),
-        }
+        (
+            change.title + (f" ({change.scope})" if change.saved_us and change.scope else ""),
+            len(change.gemms),
+            change.saved_us and round(steps * change.saved_us, 3),
+            change.share and round(100 * change.share, 2),
+            change.saved_ms_per_step and round(change.saved_ms_per_step, 4),
+            change.step_ms_after and round(change.step_ms_after, 4),
+            change.evidence,
+        )
         for change in advice.changes
     ]
-    return pd.DataFrame(rows)
+    rows += [
+        (f"Not kept: {trial.title} ({trial_text.outcome(trial)})", 0, None, None, None, None, "trial")
+        for trial in (advice.spec.trials.trials if advice.spec.trials else ())
+        if trial.series == "everything" and trial.outcome not in ("kept", "not_applicable", "not_reached")
+    ]
+    return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(_COLUMNS[2:-1], float))
 
 
 def metrics(run: AdviseRun) -> list[Metric]:
@@ -53,15 +65,25 @@ def metrics(run: AdviseRun) -> list[Metric]:
     return [timings.metric(timing, "Replay", str(timing.gemm)) for timing in bursts]
 
 
+def changes_as_text(advice: Advice) -> str:
+    """The verdict, the trials and the list."""
+    parts = [_wrapped(analysis.verdict(advice))]
+    untried = [change for change in advice.changes if change.kind != "nothing" and change.evidence != "trial"]
+    if trials := advice.spec.trials:
+        parts.append(trial_text.as_text(trials))
+        if untried and trials.baseline:
+            parts.append("Beyond the trials, with the times of the program as it is:")
+    for place, change in enumerate(untried, 1):
+        parts.append("\n".join([f"{place}. {change}", *(_wrapped(line, "   ") for line in change.paragraphs)]))
+    return "\n\n".join(filter(None, parts))
+
+
 def as_text(advice: Advice, run: AdviseRun | None = None) -> str:
     """For a terminal, without the cautions, which go to standard error."""
-    parts = [_wrapped(analysis.verdict(advice))]
-    for place, change in enumerate(advice.changes, 1):
-        if change.kind != "nothing":
-            touches = change.touches and f"GEMMs: {change.touches}."
-            below = [_wrapped(line, "   ") for line in (touches, change.detail, _price(change)) if line]
-            parts.append("\n".join([f"{place}. {change}", *below]))
-    rows, formats = _gemm_table(advice)
+    parts = [changes_as_text(advice)]
+    if advice.account:
+        parts.append(account_text.as_text(advice.account))
+    rows, formats = advice.gemm_table()
     if len(rows):
         more = f"\nand {counted(len(rows) - _GEMMS_PRINTED, 'more GEMM')}" if len(rows) > _GEMMS_PRINTED else ""
         parts.append(Table(rows[:_GEMMS_PRINTED], formats).text() + more)
@@ -70,13 +92,7 @@ def as_text(advice: Advice, run: AdviseRun | None = None) -> str:
     return printable("\n\n".join(parts))
 
 
-def _price(change: Change) -> str:
-    return change.price and f"Price: {change.price}"
-
-
 def _wrapped(paragraph: str, indent: str = "") -> str:
-    return textwrap.fill(paragraph, TERMINAL_COLUMNS, initial_indent=indent, subsequent_indent=indent)
-
-
-def _gemm_table(advice: Advice) -> Table:
-    return gemm_table.table_of(advice.called, advice.spec.traced, advice.replays)
+    return textwrap.fill(
+        paragraph, TERMINAL_COLUMNS, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
+    )

@@ -11,10 +11,12 @@ from gemmscope.core.operation import Operation
 from gemmscope.core.run import Failure
 from gemmscope.measuring import group
 from gemmscope.measuring.timing import operation_samples
-from gemmscope.program.advise.remedies import candidates, host_changes, replays
-from gemmscope.program.advise.spec import AdviseRun, AdviseSpec, Replayed, ReplayedCopy
-from gemmscope.program.trace.called import Called
+from gemmscope.program.advise import replays
+from gemmscope.program.advise.examined import LEAST_SHARE, Program
+from gemmscope.program.advise.remedies.every import REMEDIES
+from gemmscope.program.advise.spec import MOST_VARIANTS, AdviseRun, AdviseSpec, Replayed, ReplayedCopy
 
+_MOST_CHECKED, _MOST_OF_A_LOG = 16, 60
 # Small GEMMs share a point, whose kernels are disassembled in parallel.
 _MOST_GEMMS, _MOST_BYTES, _MOST_FLOP = 10, 2**31, 2**41
 # A program that keeps the GPU at its power limit runs at a lower clock than a burst does.
@@ -45,33 +47,48 @@ class CopyPoint(Frozen):
 
 
 def points(run: AdviseRun) -> list[Point | CopyPoint]:
-    plan = candidates.plan(run.spec, run.conditions.card.capability)
-    copies = host_changes.copies_to_replay(run.spec.traced.results[0]) if run.spec.traced else []
+    program = Program(run.spec, run.conditions.card)
+    families = _families(program)
     bursts = [result for result in run.results if isinstance(result, Replayed) and result.method.pace == "burst"]
     too_fast = [
         call
-        for call, replay in replays.closest(plan.called, bursts).items()
+        for call, replay in replays.closest(program.called, bursts).items()
         if replay.deviation < -_SLOWER_IN_THE_TRACE and replay.time_us >= _SHORTEST_SUSTAINED_US
     ]
-    too_fast.sort(key=lambda call: (not plan.replays.get(call), -call.weight_us))
-    again = {call: plan.replays.get(call, []) for call in too_fast[:_MOST_SUSTAINED]}
-    return [
-        *_grouped(plan.replays, Method()),
-        *(CopyPoint.model_validate({"kind": kind, "size": size}) for kind, size in copies),
-        *_grouped(again, Method(pace="sustained")),
-    ]
+    too_fast.sort(key=lambda call: (not families.get(call.gemm), -call.weight_us))
+    again = {call.gemm: families.get(call.gemm, []) for call in too_fast[:_MOST_SUSTAINED]}
+    return [*_grouped(families, Method()), *_copies(program), *_grouped(again, Method(pace="sustained"))]
 
 
 def has_points(spec: AdviseSpec) -> bool:
-    return bool(
-        not spec.traced or spec.traced.results[0].gemms or host_changes.copies_to_replay(spec.traced.results[0])
-    )
+    program = Program(spec)
+    return bool(_families(program) or _copies(program))
 
 
-def _grouped(variants: Mapping[Called, Sequence[Gemm]], method: Method) -> Iterator[Point]:
+def _families(program: Program) -> dict[Gemm, list[Gemm]]:
+    """The costliest GEMMs and those that a remedy asks for, each with its variants."""
+    if not program.nvidia:
+        return {}
+    called = program.called[:_MOST_OF_A_LOG]
+    if program.spec.traced:
+        least_us = LEAST_SHARE * sum(call.weight_us for call in program.called)
+        called = [call for call in called[:_MOST_CHECKED] if call.weight_us >= least_us]
+    families: dict[Gemm, list[Gemm]] = {call.gemm: [] for call in called}
+    for remedy in REMEDIES:
+        for gemm, *variants in remedy.gemms_to_replay(program) if remedy.suits(program) else ():
+            families[gemm] = list(dict.fromkeys([*families.get(gemm, ()), *variants]))[:MOST_VARIANTS]
+    return families
+
+
+def _copies(program: Program) -> list[CopyPoint]:
+    asked = (copy for remedy in REMEDIES if remedy.suits(program) for copy in remedy.copies_to_replay(program))
+    return [CopyPoint.model_validate({"kind": kind, "size": size}) for kind, size in dict.fromkeys(asked)]
+
+
+def _grouped(variants: Mapping[Gemm, Sequence[Gemm]], method: Method) -> Iterator[Point]:
     families: list[tuple[Gemm, ...]] = []
-    for call, others in variants.items():
-        gemms = [call.gemm, *others, *(gemm for family in families for gemm in family)]
+    for own, others in variants.items():
+        gemms = [own, *others, *(gemm for family in families for gemm in family)]
         fits = (
             len(gemms) <= _MOST_GEMMS
             and sum(sum(gemm.operand_bytes) for gemm in gemms) <= _MOST_BYTES
@@ -80,7 +97,7 @@ def _grouped(variants: Mapping[Called, Sequence[Gemm]], method: Method) -> Itera
         if families and not fits:
             yield Point(families=tuple(families), method=method)
             families = []
-        families.append((call.gemm, *others))
+        families.append((own, *others))
     if families:
         yield Point(families=tuple(families), method=method)
 

@@ -13,12 +13,11 @@ from gemmscope.present.summary import Chart, Headline, Summary, summarise
 from gemmscope.present.tables import Table
 from gemmscope.present.timeline import time_unit
 from gemmscope.program.advise import verdict as analysis
-from gemmscope.program.advise.remedies.change import Change
-from gemmscope.program.advise.remedies.replays import TOLERANCE
+from gemmscope.program.advise.replays import TOLERANCE
 from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.advise.verdict import Advice
 from gemmscope.program.trace import figures as trace
-from gemmscope.program.trace import gemm_table, gemms, host
+from gemmscope.program.trace import gemms, host
 from gemmscope.program.trace.spec import TraceRun
 
 _GEMMS_CHARTED = 10
@@ -41,9 +40,7 @@ def summary(run: AdviseRun | TraceRun, zoom: tuple[float, float] | None = None, 
     """`zoom` is the part of the timeline's axis that is drawn in detail."""
     advice, recorded = analysis.of_run(run), traced(run)
     of_trace = trace.summary(recorded, zoom, cut_idle) if recorded else None
-    findings = [
-        f"{place}. {change}. {change.detail} {_price(change)}".strip() for place, change in enumerate(advice.changes, 1)
-    ]
+    findings = [f"{place}. {change}. {' '.join(change.paragraphs)}" for place, change in enumerate(advice.changes, 1)]
     if isinstance(run, TraceRun):
         assert of_trace
         return dataclasses.replace(of_trace, findings=findings)
@@ -69,22 +66,18 @@ def charts(run: AdviseRun) -> dict[str, go.Figure]:
     return summary(run).figures()
 
 
-def _price(change: Change) -> str:
-    return change.price and f"Price: {change.price}"
-
-
 def _headlines(advice: Advice) -> list[Headline]:
     best = next((change for change in advice.changes if change.saved_us), advice.changes[0])
     saving = Headline("Largest saving", "None measured")
     if best.saved_us and best.share:
-        note = f"{percent(best.share)} of {duration(advice.whole_us)}" + (f", in {best.scope}" if best.scope else "")
+        note = f"{percent(best.share)} of {duration(advice.step_us)}" + (f", in {best.scope}" if best.scope else "")
         saving = Headline("Saving at best" if best.condition else "Predicted saving", duration(best.saved_us), note)
     if not advice.spec.traced:
         calls = counted(sum(call.calls for call in advice.called), "call")
         replayed = Headline("Replayed", f"{len(advice.replays):,}", f"of {counted(len(advice.called), 'shape')}")
-        return [saving, Headline("GEMM time", duration(advice.whole_us), calls), replayed]
+        return [saving, Headline("GEMM time", duration(advice.step_us), calls), replayed]
     recorded = advice.spec.traced.results[0]
-    share = min(1.0, gemms.times(recorded)["total_us"].sum() / advice.whole_us)
+    share = min(1.0, gemms.times(recorded)["total_us"].sum() / advice.step_us)
     pace = host.pace(recorded)
     matching = sum(replay.matches for replay in advice.replays.values())
     return [
@@ -98,7 +91,7 @@ def _headlines(advice: Advice) -> list[Headline]:
 def _savings(run: AdviseRun, advice: Advice) -> go.Figure:
     shown = [change for change in advice.changes if change.saved_us]
     saved = [change.saved_us or 0 for change in shown]
-    series = {"remains": [advice.whole_us - time_us for time_us in saved], "saved": saved}
+    series = {"remains": [advice.step_us - time_us for time_us in saved], "saved": saved}
     labels = [", ".join(filter(None, [change.title, change.condition])) for change in shown]
     figure = _bars(labels, series, "stack", "Time of the program" if traced(run) else "GEMM time", letters=28)
     figure.update_traces(
@@ -131,4 +124,4 @@ def _bars(labels: list[str], series: dict[str, list[float]], mode: str, axis: st
 
 
 def _gemm_table(advice: Advice) -> Table:
-    return gemm_table.table_of(advice.called, advice.spec.traced, advice.replays)
+    return advice.gemm_table()

@@ -12,6 +12,8 @@ from gemmscope.program.shapes.spec import LONGEST_NOTE, MOST_NOTES, MOST_SHAPES,
 from gemmscope.program.trace.spec import TraceRun, TraceSpec
 from gemmscope.program.trials.results import StepTime, Trials
 
+MOST_VARIANTS = 24
+
 
 class AdviseSpec(Spec):
     """A trace, or else the GEMMs of a log or table."""
@@ -29,6 +31,11 @@ class AdviseSpec(Spec):
     @classmethod
     def of_trace(cls, run: TraceRun) -> Self:
         return cls(source=run.spec, traced=run)
+
+    @property
+    def untraced_us(self) -> float | None:
+        step = (self.trials and self.trials.baseline) or self.untraced_step
+        return 1000 * step.ms if step else None
 
     @model_validator(mode="after")
     def _check_program(self) -> Self:
@@ -51,7 +58,7 @@ class Replayed(Frozen):
     """One of the program's GEMMs, timed in turn with what the remedies make of it."""
 
     timing: Timing
-    variants: Annotated[tuple[Timing, ...], Field(max_length=24)] = ()
+    variants: Annotated[tuple[Timing, ...], Field(max_length=MOST_VARIANTS)] = ()
     method: Method = Method()
 
 

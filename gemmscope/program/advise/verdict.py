@@ -1,4 +1,4 @@
-"""What to change in a program, ranked."""
+"""The advice on a program, its first change in a sentence or two, and what limits it."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
@@ -6,27 +6,53 @@ from typing import NamedTuple
 
 from gemmscope.core.conditions import Card
 from gemmscope.core.wording import call_label, counted, duration, gpu_name, percent, some_of
-from gemmscope.program.advise.remedies import candidates, gemm_changes, host_changes, replays
-from gemmscope.program.advise.remedies.change import Change
-from gemmscope.program.advise.remedies.replays import TOLERANCE, Replay
+from gemmscope.present.tables import Table
+from gemmscope.program.account.ledger import Account
+from gemmscope.program.advise import ranking, replays
+from gemmscope.program.advise.change import Change
+from gemmscope.program.advise.examined import Program
+from gemmscope.program.advise.remedies.host import recording_effect
+from gemmscope.program.advise.replays import TOLERANCE, Measured, Replay
 from gemmscope.program.advise.spec import AdviseRun, AdviseSpec, NotReplayed
-from gemmscope.program.trace import gemms, host
+from gemmscope.program.trace import gemm_table
 from gemmscope.program.trace import verdict as trace_analysis
 from gemmscope.program.trace.called import Called
-from gemmscope.program.trace.spec import Trace, TraceRun, TraceSpec
+from gemmscope.program.trace.spec import TraceRun, TraceSpec
+from gemmscope.program.trials import text as trial_text
 
 _MOST_REMARKS = 4
 
 
 class Advice(NamedTuple):
-    spec: AdviseSpec
+    program: Program
     changes: list[Change]
     """Never empty."""
-    called: list[Called]
     replays: dict[Called, Replay]
-    whole_us: float
-    """The program's time. For a log, that of the GEMMs which were replayed."""
+    step_us: float
+    """For a log, the time of the GEMMs that were replayed."""
     measured_on: Card | None
+
+    @property
+    def spec(self) -> AdviseSpec:
+        return self.program.spec
+
+    @property
+    def account(self) -> Account | None:
+        """None for a log or a table."""
+        return self.program.account if self.spec.traced else None
+
+    @property
+    def called(self) -> list[Called]:
+        return self.program.called
+
+    @property
+    def waterfall(self) -> list[Change]:
+        return ranking.adding_up(self.changes)
+
+    def gemm_table(self) -> Table:
+        """Its calls and shares are those of the steady steps."""
+        steady_us = self.program.steps * self.step_us if self.spec.traced else None
+        return gemm_table.table_of(self.called, self.spec.traced, self.replays, steady_us)
 
 
 def subject(spec: AdviseSpec) -> str:
@@ -38,53 +64,45 @@ def of_run(run: AdviseRun | TraceRun) -> Advice:
     if isinstance(run, TraceRun):
         return advise(AdviseSpec.of_trace(run))
     results = [result for result in run.results if not isinstance(result, NotReplayed)]
-    return advise(run.spec, results, run.conditions.card)
+    return advise(run.spec, results, run.conditions.card if results else None)
 
 
 def advise(spec: AdviseSpec, results: Sequence[object] = (), measured_on: Card | None = None) -> Advice:
     """Without results it gives what needs no measurement."""
-    traced = spec.traced
-    if traced and (ending := traced.results[0].ending) and not _reached_a_gemm(traced.results[0]):
-        nothing = Change("nothing", "No change was found", f"It ended with {ending} before its first GEMM.")
-        return Advice(spec, [nothing], [], {}, host.program_us(traced.results[0]), None)
-    card = traced.conditions.card if traced else measured_on
-    planned_for = measured_on or card
-    plan = candidates.plan(spec, planned_for.capability if planned_for else None)
-    found = replays.closest(plan.called, results)
-    whole_us = host.program_us(traced.results[0]) if traced else sum(replay.total_us for replay in found.values())
-    first = list(host_changes.host_bound(traced)) if traced else []
-    changes = [
-        change for choice in plan.choices if (change := gemm_changes.of_choice(choice, found, whole_us, bool(first)))
-    ]
-    # A GEMM with a slow kernel is not yet at its memory's limit.
-    fixable = {gemm for change in changes if change.kind in ("pad", "align", "batch") for gemm in change.gemms}
-    fixable |= {gemm for change in changes if change.saved_us for gemm in change.gemms}
-    last = list(gemm_changes.memory_bound(plan.called, fixable, found, card))
-    if traced:
-        changes += host_changes.pinning(traced.results[0], results)
-        changes += host_changes.overlapping(traced.results[0], results)
-    scope = "GPU time only" if first else "" if traced else "GEMM time"
-    changes = [change._replace(scope=scope) for change in changes]
-    changes.sort(
-        key=lambda change: (not change.saved_us, bool(change.condition), -(change.saved_us or 0), -change.at_stake_us)
-    )
-    ranked = first + changes or [_nothing(spec, bool(found))]
-    return Advice(spec, ranked + last, plan.called, found, whole_us, measured_on if results else None)
+    program = Program(spec, measured_on)
+    if spec.traced and (ending := program.trace.ending) and not _got_going(program):
+        nothing = Change("nothing", "no change was found", f"It ended with {ending} before its first GEMM.")
+        return Advice(program, [nothing], {}, program.step_us, None)
+    found = replays.closest(program.called, results)
+    whole_us = program.step_us if spec.traced else sum(replay.total_us for replay in found.values())
+    changes = ranking.ranked(program, Measured(results, found, program.steps, whole_us))
+    return Advice(program, changes, found, whole_us, measured_on)
 
 
 def verdict(advice: Advice) -> str:
-    top, name = advice.changes[0], subject(advice.spec)
-    if top.kind == "host" and advice.spec.traced:
-        busy = percent(host.pace(advice.spec.traced.results[0]).busy_share)
-        remedy = top.title.partition(": ")[2]
-        doubt = host_changes.recording_effect(advice.spec.traced)
-        return f"{name} is bound by the host: the GPU is busy {busy} of the time. First {remedy}.{doubt}"
+    top, name, program = advice.changes[0], subject(advice.spec), advice.program
+    tried = trial_text.headline(advice.spec.trials) if advice.spec.trials else ""
+    if top.evidence == "trial":
+        return f"{name}: {tried[0].lower()}{tried[1:]}"
     if top.kind == "nothing":
         return f"{top.title} in {name}. {top.detail}"
-    if top.saving:
-        return f"{top.title} in {name}: that saves {top.saving}. {top.accuracy}".strip()
-    unmeasured = "No saving is promised for it" if advice.measured_on else "Its saving has not been measured"
-    return f"{top.title} in {name}. {unmeasured}."
+    unit = "step" if advice.account and advice.account.steps.repeats else "run"
+    whole = f"its {duration(advice.step_us)} {unit}"
+    if top.host_bound and top.frees_host:
+        busy = percent(1 - program.account.share("idle"))
+        found = f"{name} is bound by the host: the GPU is busy for {busy} of {whole}. First {top.action}."
+        found += recording_effect(program)
+    elif top.saved_us and top.share:
+        amount = top.saving if top.scope else f"{duration(top.saved_us)} of {whole} ({percent(top.share)})"
+        condition = f", {top.condition}" if top.condition and not top.scope else ""
+        found = f"{top.title} in {name}: that saves {amount}{condition}. {top.accuracy}"
+    elif top.at_stake_us:
+        share = percent(min(1.0, top.at_stake_us / advice.step_us))
+        found = f"{top.title} in {name}: {duration(top.at_stake_us)} of {whole} ({share}) go to {top.cause}."
+        found += " The saving is not measured."
+    else:
+        found = f"{top.title} in {name}. The saving is not measured."
+    return f"{found.strip()} {tried}".strip()
 
 
 def cautions(advice: Advice) -> Iterator[str]:
@@ -98,7 +116,8 @@ def cautions(advice: Advice) -> Iterator[str]:
         yield f"Traced on {gpu_name(traced.conditions.card)} and replayed on {gpu_name(advice.measured_on)}"
     if traced:
         yield from trace_analysis.gaps_in(traced.results[0])
-        yield from gemms.unshaped_note(traced.results[0])
+        if not advice.program.nvidia:
+            yield "This GPU is not NVIDIA's, so its GEMMs are not replayed, and get no advice on sizes or types"
     elif advice.replays and len(advice.replays) < len(advice.called):
         yield f"Shares are of the {len(advice.replays):,} GEMMs that were replayed, out of {len(advice.called):,}"
     remarks = [remark for call in advice.replays for remark in call.remarks]
@@ -107,24 +126,5 @@ def cautions(advice: Advice) -> Iterator[str]:
     yield from advice.spec.notes
 
 
-def _reached_a_gemm(trace: Trace) -> bool:
-    return bool(trace.gemms) or not gemms.unshaped(trace).empty
-
-
-def _nothing(spec: AdviseSpec, measured: bool) -> Change:
-    title, found = "Nothing worth changing", "No remedy saves 1% or more."
-    if not measured:
-        title, found = "No change was found", "No remedy is known to apply, and nothing was replayed."
-    if spec.traced:
-        trace = spec.traced.results[0]
-        gemms_us, unshaped_us = gemms.times(trace)["total_us"].sum(), gemms.unshaped(trace).sum()
-        if unshaped_us > gemms_us:
-            why = f"No shape is known for {duration(unshaped_us)} of GEMM kernels, so no remedy could be tried on them."
-            return Change("nothing", "No change was found", why)
-        share = min(1.0, (gemms_us + unshaped_us) / host.program_us(trace))
-        found += f" GEMMs take {percent(share)} of the time"
-        pace = host.pace(trace)
-        found += (
-            f", and the GPU is busy for {percent(pace.busy_share)}." if pace.known else " in which the GPU is busy."
-        )
-    return Change("nothing", title, found)
+def _got_going(program: Program) -> bool:
+    return bool(program.trace.gemms) or not program.of_kind("gemm", "attention", "convolution", "solver").empty

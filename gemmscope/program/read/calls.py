@@ -9,9 +9,9 @@ from gemmscope.core.gemm import COMPUTE_TYPES, OTHER_OUTPUTS, Gemm
 from gemmscope.core.notation import dtype_named
 from gemmscope.core.registry import INPUT_BYTES, OUTPUT_BYTES, Dtype
 from gemmscope.program.read.tally import gemm_of
+from gemmscope.program.trace.spec import SHARED_INPUT
 
 POINTER_BATCH = "A batch of pointers is measured as a strided batch"
-SHARED_INPUT = "An input that a batch shares is measured as a copy for each member"
 BATCH_STRIDE = "Batch strides are not replayed: each matrix of a batch follows the last"
 
 _USUAL_OUTPUTS = {"fp8": "bf16", "tf32": "f32"}

@@ -8,6 +8,7 @@ from typing import Any
 from gemmscope.core.base import Refusal
 from gemmscope.program.read.calls import POINTER_BATCH, Fields, ReadCall, Record, batch_remarks, flipped, letter, replay
 from gemmscope.program.shapes.spec import MOST_SHAPES
+from gemmscope.program.trace.spec import SAME_INPUTS
 
 MARK = b"[cublasLt]["
 # At higher levels an Api line repeats each call.
@@ -15,6 +16,7 @@ _CALL = re.compile(rb"\[Trace\]\[cublasLt(\w{0,8})Matmul\]([^\r\n]{0,4000})")
 _VALUE = re.compile(rb" ([A-D]desc|computeDesc|workSpaceSizeInBytes|beta)=(\[[^\]]{0,1000}\]|[^\s\[]{1,30})")
 # Only the last byte tells the alignment. An address within the first page is a placeholder.
 _ADDRESS = re.compile(rb" ([ABD])=0[xX][0-9a-fA-F]{2,14}([0-9a-fA-F]{2}) ")
+_SAME_INPUTS = re.compile(rb" A=(0[xX][0-9a-fA-F]{4,16}) Adesc=[^\]]{0,1000}\] B=\1 ")
 _POINTER = re.compile(rb"Pointer=0[xX]0*[1-9a-fA-F]\w*")
 _ACTIVATIONS = {"RELU": "relu", "GELU": "gelu"}
 # Either they are replayed, or they change no work.
@@ -54,6 +56,8 @@ def _record(message: bytes, *, passed_on: bool) -> Record:
     if passed_on:
         # cuBLAS passes on the workspace that its chosen algorithm needs, not the one that it could choose within.
         values = [value for value in values if value[0] != b"workSpaceSizeInBytes"]
+    if _SAME_INPUTS.search(message):
+        values.append((b"same", b"inputs"))
     return *values, *_ADDRESS.findall(message)
 
 
@@ -75,6 +79,8 @@ def interpret(record: Record) -> ReadCall:
         remarks, addresses = [POINTER_BATCH], [0, 0, 0]
     elif fields["batch"] > 1:
         remarks += batch_remarks((matrix.number("stridedBatchOffset", 0), _span(matrix)) for matrix in (a, b, d))
+    if "same" in call and m == n and by_columns in ("NT", "TN"):
+        remarks.append(SAME_INPUTS)
     if any("planeOffsetBytes" in matrix for matrix in (a, b, d)):
         remarks.append("Planar complex matrices are measured as interleaved ones")
     if "workSpaceSizeInBytes" in call:

@@ -30,7 +30,10 @@ def of_trace(run: TraceRun) -> Table:
     return table_of(in_trace(run.results[0]), run, {})
 
 
-def table_of(called: Sequence[Called], run: TraceRun | None, replays: Mapping[Called, Replayed]) -> Table:
+def table_of(
+    called: Sequence[Called], run: TraceRun | None, replays: Mapping[Called, Replayed], span_us: float | None = None
+) -> Table:
+    """`span_us` is the time in which the calls were counted, unless that is the whole trace."""
     frame = pd.DataFrame(_row(call, replays.get(call)) for call in called)
     if frame.empty:
         return Table(frame, {})
@@ -38,7 +41,7 @@ def table_of(called: Sequence[Called], run: TraceRun | None, replays: Mapping[Ca
     whole_us = totals_us.sum()
     if run:
         trace = run.results[0]
-        whole_us = launches(trace)["length"].sum()
+        whole_us = span_us or launches(trace)["length"].sum()
         main = zip(trace.gemms, gemms.times(trace)["function"], strict=True)
         names = {(traced.gemm, traced.routine): short_name(trace.functions[function].name) for traced, function in main}
         frame["kernel"] = [names[call.gemm, call.routine] for call in called]

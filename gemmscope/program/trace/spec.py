@@ -25,6 +25,9 @@ MOST_PROGRESS = 1000
 _OriginIndex = Annotated[int, Field(ge=NO_ORIGIN)]
 
 StepKind = Literal["steady", "warm_up", "profiled", "disturbed"]
+# Two of a TracedGemm's remarks, on which remedies depend.
+SHARED_INPUT = "An input that a batch shares is measured as a copy for each member"
+SAME_INPUTS = "A matrix that is both A and B is measured as two"
 
 
 class TraceSpec(Spec):

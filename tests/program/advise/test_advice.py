@@ -12,11 +12,20 @@ def test_a_vocabulary_gets_one_padding_and_its_saving_is_that_of_the_padded_prog
     before, after = (step(LAYER, *head(vocabulary)) for vocabulary in (50257, 50304))
     run = advised(traces.program(before))
     (change,) = figures.changes(run)
-    before_us, after_us = (20 * sum(length for _, length in lengths) for lengths in (before, after))
+    before_us, after_us = (sum(length for _, length in lengths) for lengths in (before, after))
     assert (change.title, len(change.gemms)) == ("Pad 50257 to 50304", 3)
     assert change.saved_us == pytest.approx(before_us - after_us, rel=0.001)
     assert change.share == pytest.approx(1 - after_us / before_us, rel=0.001), "start-up is no part of the program"
-    assert figures.verdict(advised(traces.program(after))).startswith("Nothing worth changing in train.py")
+    (row,) = figures.table(run).to_dict("records")
+    assert (row["evidence"], row["step_ms_after"]) == ("replay", pytest.approx(after_us / 1000, rel=0.002))
+    assert row["saved_us"] == pytest.approx(20 * 1000 * row["saved_ms_per_step"], rel=0.001), "all 20 steps"
+
+
+def test_nothing_is_worth_changing_only_in_a_step_that_was_examined_whole():
+    whole, part = (advised(traces.program(step(LAYER, *head(50304), other_us=us))) for us in (100, 5000))
+    assert figures.verdict(whole).startswith("Nothing worth changing in train.py")
+    assert figures.verdict(part).startswith("No change was found in train.py. It takes 8.88 ms: 56% in ")
+    assert figures.verdict(part).endswith("No remedy was tried on 5.00 ms of that, led by add (5.00 ms).")
 
 
 def test_two_odd_sizes_of_one_gemm_are_padded_together():
@@ -35,23 +44,19 @@ def test_a_saving_under_one_percent_is_left_out():
 def test_misalignment_is_named(key, named):
     (change,) = figures.changes(advised(traces.program(step(f"cublas:bf16:4096:{key}"))))
     assert change.title == f"Align {named} to 16 bytes"
-    assert change.saved_us == pytest.approx(20 * 0.8 * time_us(change.gemms[0]), rel=0.001)
+    assert change.saved_us == pytest.approx(0.8 * time_us(change.gemms[0]), rel=0.001)
 
 
-def test_fp32_is_offered_tf32_and_hybrid_with_their_errors():
-    tf32, hybrid = figures.changes(advised(traces.program(step("cublas:f32:4096:epilogue=bias"))))
-    total_us = 20 * time_us("cublas:f32:4096")
+def test_fp32_is_offered_tf32_and_hybrid_with_their_errors_and_bf16_last():
+    run = advised(traces.program(step("cublas:f32:4096:epilogue=bias")))
+    tf32, hybrid, bf16 = figures.changes(run)
+    total_us = time_us("cublas:f32:4096")
     assert (tf32.kind, tf32.saved_us) == ("tf32", pytest.approx(total_us * 4 / 5, rel=0.001))
     assert (hybrid.kind, hybrid.saved_us) == ("hybrid", pytest.approx(total_us * 2 / 3, rel=0.001))
     assert "3.0e-04 in place of 1.0e-06" in tf32.price
-    assert "A relative error of" in hybrid.price and "needs a kernel of its own" in hybrid.price
-
-
-def test_hybrid_depends_on_the_data_so_it_ranks_behind_smaller_savings_that_are_sure():
-    program = traces.program(step("cublas:f32:4096", "cublas:bf16:4096x4095x4096"))
-    _, pad, hybrid = figures.changes(advised(program))
-    assert (pad.kind, hybrid.kind) == ("pad", "hybrid") and pad.saved_us < hybrid.saved_us
-    assert hybrid.saving.endswith("on suitable data, with no autograd") and "gemmscope modes --a" in hybrid.price
+    assert "A relative error of" in hybrid.price
+    assert bf16.saved_us > tf32.saved_us and bf16.saving.endswith("where 3 digits are enough")
+    assert advice.of_run(run).waterfall == [tf32], "they are alternatives"
 
 
 def test_nothing_is_called_not_worth_changing_before_a_replay():
@@ -67,7 +72,7 @@ def test_only_small_gemms_that_run_in_a_row_are_batched():
     small, other = "cublas:f16:128", "cublas:f16:128x128x256"
     (change,) = figures.changes(advised(traces.program(step(*[small] * 64, LAYER, other_us=10), gap_us=0.1)))
     assert change.kind == "batch" and "64 of them" in change.detail
-    assert change.saved_us == pytest.approx(20 * 63 * 3, rel=0.001)
+    assert change.saved_us == pytest.approx(63 * 3, rel=0.001)
     taking_turns = traces.program(step(*[small, other] * 64, other_us=10), gap_us=0.1)
     assert figures.changes(advised(taking_turns))[0].kind == "nothing"
 
@@ -92,7 +97,7 @@ def test_long_gaps_are_not_blamed_on_launching_and_one_checkpoint_is_no_bottlene
 def test_the_cost_of_recording_is_named_where_it_may_decide():
     for gap_us, named in ((3, True), (100, False)):
         change = figures.changes(traces.program([(None, 4)], 100, gap_us=gap_us))[0]
-        assert change.kind == "host" and ("Recording may be the cause" in change.detail) == named
+        assert change.kind == "cuda_graphs" and ("Recording may be the cause" in change.detail) == named
 
 
 def test_a_replay_that_differs_from_the_trace_promises_nothing():
@@ -110,10 +115,9 @@ def test_a_gemm_that_ran_at_the_power_limit_is_replayed_sustained():
 def test_pageable_copies_that_never_overlap():
     run = advised(traces.program(step(LAYER), copies=[("h2d", 50_000_000, 5000)]))
     pin, overlap = figures.changes(run)
-    assert (pin.kind, pin.saved_us) == ("pin", pytest.approx(19 * 4000))
+    assert (pin.kind, pin.saved_us) == ("pin", pytest.approx(4000))
     assert (overlap.kind, overlap.saved_us) == ("overlap", None) and "never run beside a kernel" in overlap.detail
-    # Pinned, each of the 19 copies takes 1 ms.
-    assert overlap.detail.endswith("Once they are pinned, overlap can hide at most 19.0 ms more.")
+    assert overlap.detail.endswith("Once they are pinned, overlap can hide at most 1.00 ms more.")
 
 
 @pytest.mark.parametrize("replayed", [False, True])

@@ -18,9 +18,8 @@ def test_the_command_measures_a_trace_file_and_saves_a_run_that_reads_back(cli, 
     )
     status, out, _ = cli("advise", "--csv", "-o", tmp_path / "a.json", tmp_path / "t.json")
     header, row = out.splitlines()
-    assert (status, header) == (0, "change,gemms,saved_us,share_percent") and row.startswith(
-        "Pad 50257 to 50304,3,3034"
-    )
+    assert (status, header) == (0, "change,gemms,saved_us,share_percent,saved_ms_per_step,step_ms_after,evidence")
+    assert row.startswith("Pad 50257 to 50304,3,3034") and row.endswith(",replay")
     assert list(catalog.summary(store.load(tmp_path / "a.json")).figures()) == [
         "timeline",
         "savings",

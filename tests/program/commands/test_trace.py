@@ -128,7 +128,7 @@ def test_a_native_programs_log_is_advised_on_and_without_a_gpu_the_savings_stay_
     (tmp_path / "a.out").write_text("#!/bin/sh\necho own output\ncat line > $CUBLASLT_LOG_FILE")
     (tmp_path / "a.out").chmod(0o755)
     done = command("advise", "--csv", "./a.out")
-    assert (done.returncode, done.stdout.splitlines()[1:]) == (0, ["Pad 50257 to 50304,1,,"])
+    assert (done.returncode, done.stdout.splitlines()[1:]) == (0, ["Pad 50257 to 50304,1,,,,,none"])
     assert "own output" in done.stderr and "no saving is measured" in done.stderr
 
 
@@ -137,4 +137,4 @@ def test_after_sigterm_advise_starts_no_replay(command, fake_gpu, tmp_path):
     (tmp_path / "a.out").write_text("#!/bin/sh\ncat line > $CUBLASLT_LOG_FILE\nsleep 0.2\nkill $PPID\nexec sleep 30")
     (tmp_path / "a.out").chmod(0o755)
     done = command("advise", "--csv", "./a.out")
-    assert (done.returncode, done.stdout.splitlines()[1:]) == (143, ["Pad 50257 to 50304,1,,"])
+    assert (done.returncode, done.stdout.splitlines()[1:]) == (143, ["Pad 50257 to 50304,1,,,,,none"])

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from gemmscope.core import stats
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Timing
-from gemmscope.program.advise.remedies.candidates import Remedy
 from gemmscope.program.advise.spec import Replayed
 from gemmscope.program.trace.called import Called
 
@@ -42,7 +41,7 @@ class Replay(NamedTuple):
 
     @property
     def total_us(self) -> float:
-        """Of all its calls in the program."""
+        """Of all its calls in the steady steps."""
         return self.call.calls * (self.call.traced_us or self.time_us)
 
     @property
@@ -57,13 +56,45 @@ class Replay(NamedTuple):
 
 
 class Saving(NamedTuple):
-    """Over the GEMMs whose replay matches the trace."""
+    """In one step."""
 
     saved_us: float
     noise_us: float
     before_us: float
     pairs: list[tuple[Replay, Timing]]
     """Each with its variant."""
+
+
+class Measured(NamedTuple):
+    """What the replays gave. All is empty before there are any."""
+
+    results: Sequence[object]
+    replays: dict[Called, Replay]
+    steps: int
+    whole_us: float
+    """The step. For a log, the time of the GEMMs that were replayed."""
+
+    def saving(self, variants: Mapping[Called, Gemm], *, matching: bool = True) -> Saving:
+        """The replay gives the share that a variant saves, and the trace the time of which that is a share.
+
+        Without `matching` it covers the GEMMs whose replay does not match, and is no promise.
+        """
+        saved_us, before_us, noises, pairs = 0.0, 0.0, [], []
+        for call, gemm in variants.items():
+            replay = self.replays.get(call)
+            if replay and replay.matches == matching and (timing := replay.variant(gemm)):
+                left = stats.ratio(replay.samples(timing), replay.samples(replay.replayed.timing))
+                step_us, calls_in_one = replay.total_us / self.steps, gemm.batch / call.gemm.batch
+                saved_us += step_us * (1 - left.value / calls_in_one)
+                before_us += step_us
+                noises.append(step_us * left.noise / calls_in_one)
+                pairs.append((replay, timing))
+        return Saving(saved_us, math.hypot(*noises), before_us, pairs)
+
+    def timing(self, gemm: Gemm) -> Timing | None:
+        """Of a GEMM that was replayed by itself."""
+        timings = (result.timing for result in self.results if isinstance(result, Replayed))
+        return next((timing for timing in timings if timing.gemm == gemm), None)
 
 
 def closest(called: Sequence[Called], results: Sequence[object]) -> dict[Called, Replay]:
@@ -75,20 +106,3 @@ def closest(called: Sequence[Called], results: Sequence[object]) -> dict[Called,
             options += [Replay(call, result, cold=True)] if result.timing.other_l2_us else []
             found[call] = min(options, key=lambda replay: abs(replay.deviation))
     return found
-
-
-def saving(remedy: Remedy, replays: Mapping[Called, Replay], *, matching: bool = True) -> Saving:
-    """The replay gives the share that the remedy saves, and the trace the time of which that is a share.
-
-    Without `matching` it covers the GEMMs whose replay does not match, and is no promise.
-    """
-    saved_us, noises, pairs = 0.0, [], []
-    for call, gemm in remedy.variants.items():
-        replay = replays.get(call)
-        if replay and replay.matches == matching and (timing := replay.variant(gemm)):
-            left = stats.ratio(replay.samples(timing), replay.samples(replay.replayed.timing))
-            calls_in_one = gemm.batch / call.gemm.batch
-            saved_us += replay.total_us * (1 - left.value / calls_in_one)
-            noises.append(replay.total_us * left.noise / calls_in_one)
-            pairs.append((replay, timing))
-    return Saving(saved_us, math.hypot(*noises), sum(replay.total_us for replay, _ in pairs), pairs)
