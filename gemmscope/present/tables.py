@@ -12,6 +12,8 @@ TERMINAL_COLUMNS = 120
 _WIDEST_CELL, _NARROWEST_CUT = 60, 20
 _MOST_DECIMALS, _MOST_DIGITS = 4, 5
 _GAP = "  "
+# They are often the question, so a terminal drops any other column first.
+_KEPT = {"Tensor cores", "Rel. error"}
 
 
 class Column(NamedTuple):
@@ -40,21 +42,34 @@ class Table(NamedTuple):
         }
 
     def text(self, width: int = TERMINAL_COLUMNS, most_rows: int | None = None) -> str:
-        """The leading columns, as many as fit. The last may be cut short, if it holds text."""
+        """The kept columns, and as many leading ones as fit. The last of those may be cut short, if it holds text."""
         if most_rows and (left_out := len(self.frame) - most_rows) > 0:
             shown = self._replace(frame=self.frame.head(most_rows)).text(width)
             return f"{shown}\n… and {counted(left_out, 'more row')}"
-        columns: list[list[str]] = []
-        for header, cells in self.cells().items():
-            numeric = pd.api.types.is_numeric_dtype(self.frame[header])
-            room = min(_WIDEST_CELL, width - sum(len(column[0]) + len(_GAP) for column in columns))
-            texts = [" ".join(printable(cell).split()) for cell in (header, *cells)]
-            needed = max(map(len, texts))
-            if needed > room and (numeric or room < _NARROWEST_CUT):
-                break
-            align = str.rjust if numeric else str.ljust
-            columns.append([align(shortened(text, room), min(needed, room)) for text in texts])
+        texts = {
+            header: [" ".join(printable(cell).split()) for cell in (header, *cells)]
+            for header, cells in self.cells().items()
+        }
+        widths = _fitted({header: max(map(len, column)) for header, column in texts.items()}, self._numeric(), width)
+        columns = []
+        for header, room in widths.items():
+            align = str.rjust if header in self._numeric() else str.ljust
+            columns.append([align(shortened(text, room), room) for text in texts[header]])
         return "\n".join(_GAP.join(row).rstrip() for row in zip(*columns, strict=True))
+
+    def _numeric(self) -> set[str]:
+        return {header for header in self.frame.columns if pd.api.types.is_numeric_dtype(self.frame[header])}
+
+
+def _fitted(needed: dict[str, int], numeric: set[str], width: int) -> dict[str, int]:
+    """The width of each column that is shown, in their order."""
+    given = {header: min(needed[header], _WIDEST_CELL) for header in needed if header in _KEPT}
+    for header in (header for header in needed if header not in _KEPT):
+        room = min(_WIDEST_CELL, width - sum(taken + len(_GAP) for taken in given.values()))
+        if needed[header] > room and (header in numeric or room < _NARROWEST_CUT):
+            break
+        given[header] = min(needed[header], room)
+    return {header: given[header] for header in needed if header in given}
 
 
 def readable(frame: pd.DataFrame, columns: Sequence[Column]) -> Table:

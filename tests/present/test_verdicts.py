@@ -8,7 +8,7 @@ from gemmscope.questions.gemm.spec import GemmListSpec
 from gemmscope.questions.modes import figures as modes_figures
 from gemmscope.questions.modes import verdict as modes
 from gemmscope.questions.modes.spec import ModesSpec
-from gemmscope.questions.sweep import verdict as sweep_verdict
+from gemmscope.questions.sweep import verdict as sweep
 from gemmscope.questions.sweep.spec import SweepSpec, parse_series
 from tests.fakes.made_up import conditions, run, timing
 
@@ -71,11 +71,12 @@ def test_a_sweep_names_the_leader_the_cliff_and_the_change_of_kernel():
         for size in spec.sizes
         for gemm, rate in zip(spec.gemms_at(size), rates[size], strict=True)
     ]
-    assert sweep_verdict.verdict(run(spec, results)) == (
-        "wgmma f16 at 4096³ reaches 758 TFLOP/s (71% of peak): no measurable difference from cuBLAS f16. "
+    assert sweep.verdict(run(spec, results)) == (
+        "cuBLAS f16 takes 4.80× as long as wgmma f16 at 4095³. "
+        "wgmma f16 at 4096³ reaches 758 TFLOP/s (71% of peak): no measurable difference from cuBLAS f16 at that size. "
         "The steepest cliff: cuBLAS f16 falls from 750 at 4088 to 125 at 4095."
     )
-    assert [timing.gemm.m for timing in sweep_verdict.kernel_changes(results[::2])] == [4095, 4096]
+    assert [timing.gemm.m for timing in sweep.kernel_changes(results[::2])] == [4095, 4096]
 
 
 def test_warnings_name_what_may_have_changed_the_result():
@@ -103,8 +104,9 @@ def test_warnings_name_what_may_have_changed_the_result():
 )
 def test_a_list_names_the_size_at_which_a_kernel_is_furthest_behind_cublas(small_tflops, ending):
     rates = {"mma:f16:4096": 500, "mma:f16:256x256x32768": small_tflops, "cublas:f16:4096": 750}
+    rates["cublas:f64:4096"] = 30
     timings = [timing(gemm, tflops) for gemm, tflops in (rates | {"cublas:f16:256x256x32768": 300}).items()]
     listed = run(GemmListSpec(gemms=[measured.gemm for measured in timings]), timings)
     assert gemm_list.verdict(listed).endswith(ending)
     labels = gemm_list.charts(listed)["throughput"].layout.yaxis.ticktext
-    assert ["4096" in label for label in labels] == [True, True, False, False]
+    assert ["4096" in label for label in labels] == [True, True, True, False, False]

@@ -6,18 +6,16 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from gemmscope.core.wording import duration, layout_of, listed, run_title, series_name, some_of, unusual, with_method
-from gemmscope.present import timings
+from gemmscope.present import differences, timings
 from gemmscope.present.exported import Metric
 from gemmscope.present.frame import finish
 from gemmscope.present.summary import Chart, Summary, summarise
-from gemmscope.present.throughput import furthest_behind, limit_of, ranking, rate
+from gemmscope.present.throughput import limit_of
 from gemmscope.questions.gemm.spec import GemmListRun
 
 
 def verdict(run: GemmListRun) -> str:
-    card = run.conditions.card
-    ranked = ranking(run.results, card) + furthest_behind(run.results, max(run.results, key=rate), card)
-    return with_method(ranked, run.spec.method)
+    return with_method(differences.among(run.results, run.conditions.card), run.spec.method)
 
 
 def table(run: GemmListRun) -> pd.DataFrame:

@@ -196,8 +196,7 @@ def _readable_table(run: OverlapRun) -> Table:
     frame = table(run).assign(
         speedup=[str(overlap.speedup(result)) for result, _ in rows],
         speedup_over_fastest=[str(overlap.speedup_over_fastest(result)) for result, _ in rows],
-        alone=[_rate_words(stream, stream.alone_us) for _, stream in rows],
-        together=[_rate_words(stream, stream.together_us) for _, stream in rows],
+        rates=[_alone_and_together(stream) for _, stream in rows],
     )
     columns = [
         Column("lane", "Stream"),
@@ -205,8 +204,7 @@ def _readable_table(run: OverlapRun) -> Table:
         Column("speedup", "Speed-up"),
         Column("speedup_eager", "Eager (×)", "%.2f"),
         Column("overlapped_percent", "Overlap (%)", "%.0f"),
-        Column("alone", "Alone"),
-        Column("together", "Together"),
+        Column("rates", "Alone → together"),
         Column("speedup_over_fastest", "Over the fastest"),
         Column("fastest", "Fastest kernel"),
         Column("tensor_cores", "Tensor cores"),
@@ -309,5 +307,6 @@ def _rates(stream: StreamResult, samples_us: tuple[float, ...]) -> list[float]:
     return [stats.rate(stream.spec.work, time / stream.spec.repeat) for time in samples_us]
 
 
-def _rate_words(stream: StreamResult, samples_us: tuple[float, ...]) -> str:
-    return f"{figures(stats.median(_rates(stream, samples_us)))} {rate_unit([stream.spec.work])}"
+def _alone_and_together(stream: StreamResult) -> str:
+    rates = (figures(stats.median(_rates(stream, samples))) for samples in (stream.alone_us, stream.together_us))
+    return f"{' → '.join(rates)} {rate_unit([stream.spec.work])}"

@@ -1,4 +1,4 @@
-"""What a sweep shows: the fastest series, cliffs, and where cuBLAS changes kernel."""
+"""What a sweep shows: where its series differ, cliffs, and where cuBLAS changes kernel."""
 
 import itertools
 from collections.abc import Sequence
@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Timing
 from gemmscope.core.wording import figures, series_name, with_method
-from gemmscope.present.throughput import furthest_behind, ranking, rate, rate_ratio
+from gemmscope.present import differences
+from gemmscope.present.throughput import rate, rate_ratio
 from gemmscope.questions.sweep.spec import SweepRun
 
 _CLIFF = 0.75
@@ -47,12 +48,7 @@ def steepest_cliff(run: SweepRun) -> tuple[Timing, Timing] | None:
 
 def verdict(run: SweepRun) -> str:
     size_of = run.spec.size_of
-    largest = at_largest_size(run)
-    text = ranking(largest, run.conditions.card)
-    # Among gemmscope's own kernels are some that are meant to be slow.
-    text += furthest_behind(
-        [timing for timing in run.results if not timing.gemm.entry.ours], largest[0], run.conditions.card
-    )
+    text = differences.along(list(by_series(run).values()), at_largest_size(run), run.conditions.card)
     if cliff := steepest_cliff(run):
         before, after = cliff
         text += (
