@@ -1,8 +1,11 @@
+import functools
 import os
+import re
 import subprocess
 import sys
 import tomllib
 import zipfile
+from importlib import metadata
 
 import pytest
 
@@ -11,12 +14,59 @@ from gemmscope.core.paths import APP_DIR
 CUDA_PACKAGES = {"cupy", "cuda", "nvmath", "pynvml", "cupti"}
 # It unpacks the CUDA wheels in a fifth of pip's time.
 UV = [sys.executable, "-m", "uv", "--quiet"]
+PROJECT = tomllib.loads((APP_DIR / "pyproject.toml").read_text())["project"]
 
 
-def test_requirements_are_the_cuda12_set_and_the_project():
-    project = tomllib.loads((APP_DIR / "pyproject.toml").read_text())["project"]
+def requirements(extra):
+    return *PROJECT["dependencies"], *PROJECT["optional-dependencies"][extra]
+
+
+def assert_the_cuda_packages_work(environment):
+    """Looks up every binding, and compiles kernels that use the toolkit's headers and Hopper's instructions."""
+    subprocess.run([*UV, "pip", "install", "--python", environment, "pytest", "pytest-xdist", "hypothesis"], check=True)
+    tests = ["tests/gpu/test_bindings.py", "-k", "not support_kernels", "-p", "no:cacheprovider"]
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    subprocess.run([environment / "bin/pytest", "-q", *tests], cwd=APP_DIR, env=plain, check=True)
+
+
+def test_requirements_are_the_project_and_the_tested_cuda12_set():
     lines = [line for line in (APP_DIR / "requirements.txt").read_text().splitlines() if not line.startswith("#")]
-    assert lines == [*project["dependencies"], *project["optional-dependencies"]["cuda12"], "-e ."]
+    assert lines[: len(PROJECT["dependencies"])] == PROJECT["dependencies"] and lines[-1] == "-e ."
+    assert "cuda-toolkit[cublas,cudart,nvrtc,cupti,nvcc,cccl]==12.9.*" in lines
+
+
+@pytest.mark.install
+@pytest.mark.slow
+def test_streamlit_is_capped_at_the_version_under_test():
+    major, minor = map(int, metadata.version("streamlit").split(".")[:2])
+    assert PROJECT["dependencies"][0].endswith(f",<{major}.{minor + 1}")
+
+
+@functools.cache
+def resolved(*requirements):
+    """The version of each package. uv reads only their metadata."""
+    command = [sys.executable, "-m", "uv", "pip", "compile", "-", "--no-header", "--no-annotate"]
+    command += ["--python-platform", "x86_64-manylinux_2_28"]
+    done = subprocess.run(command, input="\n".join(requirements), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return dict(line.split("==") for line in done.stdout.split())
+
+
+@pytest.mark.install
+@pytest.mark.slow
+@pytest.mark.parametrize("torch", [*(f"torch==2.{minor}.*" for minor in (6, 7, 8, 10, 11, 12, 13, 15)), "torch"])
+def test_installing_changes_nothing_under_pytorch(torch):
+    """The releases that are left out have the CUDA packages of the one before."""
+    theirs = {name: version for name, version in resolved(torch).items() if re.match("torch|nvidia-|cuda-", name)}
+    cuda = 12 if "nvidia-cublas-cu12" in theirs else 13
+    if cuda == 13:
+        # The oldest that these releases take, and so what an environment may have.
+        theirs["cuda-bindings"] = "13.0.3"
+    theirs.pop("torch")
+    ours = requirements(f"cuda{cuda}")
+    beside = resolved(*ours, *(f"{name}=={version}" for name, version in theirs.items()))
+    # pip keeps what is installed only if the newest of all else fits it.
+    assert {name: version for name, version in resolved(*ours).items() if name not in theirs}.items() <= beside.items()
 
 
 def test_the_server_is_private_by_default():
@@ -32,6 +82,14 @@ def test_the_server_never_loads_cuda():
         f"assert not {CUDA_PACKAGES} & {{name.split('.')[0] for name in sys.modules if name != 'cuda'}}"
     )
     subprocess.run([sys.executable, "-c", code], cwd=APP_DIR, check=True)
+
+
+@pytest.mark.install
+@pytest.mark.slow
+def test_the_newest_cuda_packages_work(tmp_path):
+    subprocess.run([*UV, "venv", "--python", sys.executable, tmp_path / "env"], check=True)
+    subprocess.run([*UV, "pip", "install", "--python", tmp_path / "env", *requirements("cuda13")], check=True)
+    assert_the_cuda_packages_work(tmp_path / "env")
 
 
 @pytest.fixture(scope="module")
@@ -52,17 +110,19 @@ def test_the_wheel_installs_one_top_level_name(wheel):
 @pytest.mark.install
 @pytest.mark.slow
 @pytest.mark.browser
-@pytest.mark.parametrize("source", ["wheel with CUDA", "git without CUDA"])
+@pytest.mark.parametrize("source", ["wheel with the oldest of everything", "git without CUDA"])
 def test_an_installed_copy_works_outside_the_checkout(source, wheel, tmp_path, tab):
     from tests.dashboard.driving import free_port, wait_for_port
 
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     outside = {"cwd": tmp_path, "env": environment | {"CUDA_VISIBLE_DEVICES": ""}}
     subprocess.run([*UV, "venv", "--python", sys.executable, "env"], check=True, **outside)
-    requirement = f"{wheel}[cuda12]" if source.startswith("wheel") else f"git+{APP_DIR.as_uri()}"
-    subprocess.run([*UV, "pip", "install", "--python", "env", requirement], check=True, **outside)
+    oldest = ["--resolution", "lowest-direct", f"{wheel}[cuda12]", *requirements("cuda12")]
+    wanted = oldest if source.startswith("wheel") else [f"git+{APP_DIR.as_uri()}"]
+    subprocess.run([*UV, "pip", "install", "--python", "env", *wanted], check=True, **outside)
 
     if source.startswith("wheel"):
+        assert_the_cuda_packages_work(tmp_path / "env")
         code = "from gemmscope.gpu.compiler import compile_source as c; c('support/check.cu', {}, 'sm_90a')"
         subprocess.run(["env/bin/python", "-c", code], check=True, **outside)
     else:

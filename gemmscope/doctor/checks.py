@@ -4,6 +4,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from gemmscope.core import paths
 from gemmscope.core.base import MeasurementError, Refusal
 from gemmscope.doctor.installation import Installation
@@ -11,6 +13,7 @@ from gemmscope.runner.gpu_queue import GpuQueue, open_queues
 from gemmscope.runner.worker import Worker
 
 _PROBES = "gemmscope.doctor.cuda_checks"
+_OLDEST_TORCH = (2, 6)
 _OLDEST_DRIVER = {12: 525, 13: 580}
 
 
@@ -76,6 +79,12 @@ def _packages(installed: Installation) -> list[Finding]:
         fix = remedy if torch == installed.wanted_cuda else f"install a PyTorch for CUDA {cupy}"
         detail = f"it is for CUDA {torch} and CuPy for CUDA {cupy}, so {effect}"
         found.append(Finding("PyTorch", False, detail, fix, essential=torch > cupy))
+    elif torch and installed.replaced:
+        detail = f"its CUDA packages were replaced: {'; '.join(installed.replaced)}"
+        # Such a PyTorch cannot have its libraries back while gemmscope has those that it needs.
+        too_old = Version(installed.versions["torch"]).release < _OLDEST_TORCH
+        apart = f"run `pip install torch=={installed.versions['torch']}`, and give gemmscope an environment of its own"
+        found.append(Finding("PyTorch", False, detail, apart if too_old else remedy, essential=False))
     elif torch:
         found.append(Finding("PyTorch", True, f"{installed.versions['torch']} for CUDA {torch}"))
     return found

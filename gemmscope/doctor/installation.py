@@ -1,9 +1,13 @@
 """Which CUDA packages are installed, and the one command that makes them agree. It imports none of them."""
 
 import re
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 # Not cupy-xarray or cupynumeric, which are other projects.
 _CUPY_BUILD = re.compile(r"cupy(-(cuda(?P<major>\d\d)\d?x?|rocm[-\d]+))?")
@@ -17,15 +21,22 @@ class Installation(NamedTuple):
     """Of every package, by its normalised name."""
     torch_cuda: int | None = None
     """The CUDA major version that PyTorch was built for."""
+    replaced: tuple[str, ...] = ()
+    """PyTorch's CUDA packages that are not at the versions that it asks for, each in words."""
 
     @classmethod
     def read(cls) -> "Installation":
         # Reversed, so that the first on the path wins.
-        found = {
-            re.sub("[_.]", "-", (package.name or "").lower()): package for package in [*metadata.distributions()][::-1]
-        }
-        torch_cuda = _torch_cuda(found["torch"]) if "torch" in found else None
-        return cls({name: package.version for name, package in found.items()}, torch_cuda)
+        found = {str(canonicalize_name(package.name or "")): package for package in [*metadata.distributions()][::-1]}
+        versions = {name: package.version for name, package in found.items()}
+        if "torch" not in found:
+            return cls(versions)
+        replaced = (
+            f"{name} is {versions[name]} and must be {str(needed.specifier).removeprefix('==')}"
+            for name, needed in _cuda_requirements(found["torch"], [""], found)
+            if not needed.specifier.contains(versions[name], prereleases=True)
+        )
+        return cls(versions, _torch_cuda(found["torch"]), tuple(dict.fromkeys(replaced)))
 
     @property
     def cupy_packages(self) -> list[str]:
@@ -56,10 +67,25 @@ class Installation(NamedTuple):
             name for name in sorted(self.versions) if _LIBRARY.fullmatch(name) and _major(self.versions[name]) != cuda
         ]
         removal = f"pip uninstall -y {' '.join(stale)} && " if stale else ""
+        # Named, PyTorch stays as it is and gets its own libraries back.
+        torch = f" torch=={self.versions['torch']}" if self.replaced and cuda == self.torch_cuda else ""
         # pip takes the extra from the installed copy, which stays as it is.
         if "gemmscope" in self.versions:
-            return f'run `{removal}pip install "gemmscope[cuda{cuda}]"`'
-        return f'in gemmscope\'s source folder, run `{removal}pip install ".[cuda{cuda}]"`'
+            return f'run `{removal}pip install "gemmscope[cuda{cuda}]"{torch}`'
+        return f'in gemmscope\'s source folder, run `{removal}pip install ".[cuda{cuda}]"{torch}`'
+
+
+def _cuda_requirements(
+    package: metadata.Distribution, extras: Iterable[str], found: Mapping[str, metadata.Distribution]
+) -> Iterator[tuple[str, Requirement]]:
+    """Those that are installed. Newer PyTorch releases pin theirs through the extras of cuda-toolkit."""
+    for needed in map(Requirement, package.requires or ()):
+        name = canonicalize_name(needed.name)
+        applies = not needed.marker or any(needed.marker.evaluate({"extra": extra}) for extra in extras)
+        if applies and name.startswith(("nvidia-", "cuda-")) and name in found:
+            yield name, needed
+            if name == "cuda-toolkit" and needed.specifier.contains(found[name].version, prereleases=True):
+                yield from _cuda_requirements(found[name], needed.extras, found)
 
 
 def _cuda_of_cupy(name: str) -> int | None:

@@ -3,13 +3,16 @@
 cuBLAS is column-major, so it is asked for Cᵀ = op(B)ᵀ op(A)ᵀ: the operands, m and n, and the two letters swap.
 """
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any
 
+from cuda.pathfinder import load_nvidia_dynamic_lib
 from cupy.cuda import cublas
 from nvmath.bindings import cublas as nvmath_cublas
 
+from gemmscope.core.base import Refusal
 from gemmscope.core.gemm import Gemm
 from gemmscope.gpu.protocol import Stream
 from gemmscope.work.cublas_terms import DATA_TYPES, REFUSING_STATUSES, compute_type, refusal, workspace
@@ -26,9 +29,17 @@ _PREFIXES = {"f32": "s", "f64": "d", "c64": "c", "c128": "z"}
 
 
 def prepare(gemm: Gemm, slot: int) -> GemmWork:
+    if "emulated" in gemm.mode + gemm.compute and not has_emulation():
+        raise Refusal("this cuBLAS has no emulation: BF16x9 needs CUDA 12.9, and FP64 emulation CUDA 13.0 update 2")
     needs_lt = gemm.dtype == "fp8" or gemm.mode == "no-tensor" or gemm.epilogue != "none"
     implementation = CublasLtGemm if needs_lt else CublasGemm
     return GemmWork(gemm, shared_operands(gemm, slot), lambda operands: implementation(gemm, operands, slot))
+
+
+@functools.cache
+def has_emulation() -> bool:
+    """The cuBLAS that an older PyTorch installs lacks the function."""
+    return hasattr(ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path), "cublasSetEmulationStrategy")
 
 
 class _Handle:
@@ -42,7 +53,8 @@ class _Handle:
             math, strategy, sms = settings
             self._settings = None
             cublas.setMathMode(self.pointer, math)
-            nvmath_cublas.set_emulation_strategy(self.pointer, strategy)
+            if has_emulation():
+                nvmath_cublas.set_emulation_strategy(self.pointer, strategy)
             nvmath_cublas.set_sm_count_target(self.pointer, sms)
             self._settings = settings
 

@@ -41,3 +41,34 @@ def test_pytorchs_cuda_is_read_without_importing_it(tmp_path, monkeypatch, line,
         (tmp_path / name).write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
     assert Installation.read().torch_cuda == cuda
+
+
+def install(folder, name, version, *requirements):
+    (info := folder / f"{name.replace('-', '_')}-{version}.dist-info").mkdir()
+    lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {line}" for line in requirements)]
+    (info / "METADATA").write_text("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("toolkit", "runtime", "cublas", "named"),
+    [
+        ("13.2.2", "13.2.86", "13.4.3.11", ""),
+        ("13.2.2", "13.2.86", "13.1.1.3", "nvidia-cublas is 13.1.1.3 and must be 13.4.3.11"),
+        ("13.2.2", "13.0.96", "13.4.3.11", "nvidia-cuda-runtime is 13.0.96 and must be 13.2.86.*"),
+        ("13.0.3", "13.0.96", "13.4.3.11", "cuda-toolkit is 13.0.3 and must be 13.2.2"),
+    ],
+)
+def test_a_library_that_was_replaced_under_pytorch_is_named(tmp_path, monkeypatch, toolkit, runtime, cublas, named):
+    pins = 'cuda-toolkit[cudart]==13.2.2; platform_system != "Plan 9"', "nvidia-cublas==13.4.3.11", "nvidia-absent==1"
+    install(tmp_path, "torch", "2.16.0", *pins, 'nvidia-cublas==1; extra == "unasked"')
+    extras = 'nvidia-cuda-runtime==13.2.86.*; extra == "cudart"', 'nvidia-cublas==13.4.1.3; extra == "cublas"'
+    install(tmp_path, "cuda-toolkit", toolkit, *extras)
+    for name, version in {"nvidia-cuda-runtime": runtime, "nvidia-cublas": cublas, "cupy-cuda13x": "14.2"}.items():
+        install(tmp_path, name, version)
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/version.py").write_text("cuda = '13.2'")
+    monkeypatch.setattr("sys.path", [str(tmp_path)])
+    torch = doctor._packages(Installation.read())[-1]
+    assert (torch.part, torch.ok, torch.stops_measuring) == ("PyTorch", not named, False)
+    assert named in torch.detail
+    assert torch.remedy.endswith('[cuda13]" torch==2.16.0`') == bool(named)

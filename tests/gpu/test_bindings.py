@@ -7,9 +7,12 @@ import pkgutil
 import re
 import sys
 from importlib import metadata
+from types import SimpleNamespace
 
 import pytest
 
+from gemmscope.core.base import Refusal
+from gemmscope.core.gemm import Gemm
 from gemmscope.core.paths import APP_DIR
 
 pytestmark = pytest.mark.toolkit
@@ -50,9 +53,27 @@ def test_the_libraries_export_what_nvmath_looks_up_only_when_called():
     calls = [match.groups() for name in names if (match := re.fullmatch(r"nvmath\.bindings\.(\w+)\.([a-z_]+)", name))]
     calls = [(module, function) for module, function in calls if not function.endswith("_dtype")]
     assert len(calls) > 10
+    if not importlib.import_module("gemmscope.work.cublas").has_emulation():
+        calls.remove(("cublas", "set_emulation_strategy"))
     for module, function in calls:
         symbol, loaded = module + function.title().replace("_", ""), ctypes.CDLL(library(module))
         assert hasattr(loaded, symbol) or hasattr(loaded, f"{symbol}_v2"), function
+
+
+def test_a_cublas_without_emulation_costs_only_that(monkeypatch):
+    from gemmscope.work import cublas
+
+    calls = []
+    monkeypatch.setattr(cublas, "has_emulation", lambda: False)
+    monkeypatch.setattr(cublas, "cublas", SimpleNamespace(create=int, setMathMode=lambda *given: calls.append(given)))
+    monkeypatch.setattr(
+        cublas, "nvmath_cublas", SimpleNamespace(set_sm_count_target=lambda *given: calls.append(given))
+    )
+    cublas._Handle().set((3, 0, 66))
+    assert calls == [(0, 3), (0, 66)]
+    for emulated in ("cublas:f64:64:mode=emulated", "cublas:f32:64:compute=32f-emulated"):
+        with pytest.raises(Refusal, match="this cuBLAS has no emulation"):
+            cublas.prepare(Gemm.parse(emulated), 0)
 
 
 def test_libcupti_exports_what_we_call():
@@ -81,6 +102,17 @@ def test_the_support_kernels_compile(source, arch):
     if arch == "sm_70" and not cuda_checks.nvrtc().startswith("12"):
         pytest.skip("NVRTC 13 dropped Volta")
     assert compiler.compile_source(source, {}, arch).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("kernel", ["wmma", "wgmma"])
+def test_a_gemm_compiles_and_is_disassembled(kernel):
+    """tests/test_packaging.py runs this file at the oldest and the newest packages, where no other test compiles."""
+    from gemmscope.gpu import compiler, disassembler
+    from gemmscope.library.variants import variants
+
+    smallest = variants(kernel, "bf16", "NT", (9, 0))[-1]
+    listing = disassembler.disassemble(compiler.compile_source(smallest.source, smallest.defines(), "sm_90a"))
+    assert {"wmma": "HMMA", "wgmma": "HGMMA"}[kernel] in listing
 
 
 def test_a_changed_header_is_compiled_again(tmp_path, monkeypatch):
