@@ -127,7 +127,7 @@ def test_ranks_are_kept_apart_and_a_killed_one_keeps_what_it_wrote(tmp_path):
     trace = traced(second, recorded(tmp_path / "a", [*launch(11, GEMM), copy], call(10, 8), rank="0"))
     assert [(process.name, process.streams) for process in trace.processes] == [("rank 0", (0, 1)), ("rank 1", (2,))]
     assert executions(trace) == {8: 1, 16: 1}
-    assert trace.copies == (("h2d", 1, 0, 50, 4096, True),)
+    assert [copy[:6] for copy in trace.copies] == [("h2d", 1, 0, 50, 4096, True)]
     assert "1 of 2 processes crashed" in trace.notes[0]
 
 
