@@ -42,6 +42,7 @@ class Change:
     is_limit: bool = False
     """It names what takes the time, with nothing to switch on."""
     host_bound: bool = False
+    """It is the first change for a program that is bound by the host."""
     whole_us: float = 0.0
     """What the saving is a share of."""
     before_us: float | None = None
@@ -51,7 +52,7 @@ class Change:
 
     @property
     def title(self) -> str:
-        return f"Bound by the host: {self.action}" if self.host_bound and self.frees_host else capitalised(self.action)
+        return f"Bound by the host: {self.action}" if self.host_bound else capitalised(self.action)
 
     @property
     def share(self) -> float | None:

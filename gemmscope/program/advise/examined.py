@@ -70,12 +70,19 @@ class Program:
 
     @property
     def step_us(self) -> float:
-        """For a log, a rough guess at the time of its GEMMs, which is never shown."""
-        return self.account.step_us if self.spec.traced else self.weight_us(self.called)
+        """What a change must be a large enough share of. For a log, a rough guess at the time of its GEMMs."""
+        return self.account.step_us - self.start_up_us if self.spec.traced else self.weight_us(self.called)
 
     @property
     def idle_us(self) -> float:
-        return self.account.parts["idle"].us if self.spec.traced else 0.0
+        return self.account.parts["idle"].us - self.start_up_us if self.spec.traced else 0.0
+
+    @property
+    def start_up_us(self) -> float:
+        """Where nothing repeats, the long gaps. They load code and data, and would hide every change to a kernel."""
+        if not self.spec.traced or self.account.steps.repeats:
+            return 0.0
+        return self.account.idle["host"] + self.account.idle["data_loading"]
 
     @property
     def has_loop(self) -> bool:
@@ -84,7 +91,7 @@ class Program:
 
     @property
     def host_bound(self) -> bool:
-        return self.has_loop and 1 - self.account.share("idle") < HOST_BOUND_BELOW
+        return self.has_loop and 1 - self.idle_us / self.step_us < HOST_BOUND_BELOW
 
     @functools.cached_property
     def work(self) -> pd.DataFrame:
@@ -176,10 +183,10 @@ class Program:
         return " ".join(filter(None, [by_framework.get("other"), in_pytorch]))
 
 
-def places(rows: pd.DataFrame, by: str = "us") -> tuple[str, ...]:
+def places(rows: pd.DataFrame) -> tuple[str, ...]:
     """The user's lines behind these rows, each with its costliest module."""
     rows = rows[rows["line"] != ""]
-    times = rows.groupby(["line", "module"], observed=True)[by].sum().sort_values(ascending=False)
+    times = rows.groupby(["line", "module"], observed=True)["us"].sum().sort_values(ascending=False)
     modules: dict[str, list[str]] = {}
     for line, module in times.index:
         modules.setdefault(line, []).extend([module] if module else [])

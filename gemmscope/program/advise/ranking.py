@@ -33,7 +33,8 @@ def ranked(program: Program, measured: Measured) -> list[Change]:
     limits = [change for change in changes if change.is_limit and not improved.issuperset(change.gemms)]
     changes = [*_of_trials(trials), *(change for change in changes if not change.is_limit)]
     changes.sort(key=lambda change: (bool(change.condition), -change.rank_us))
-    return [*(changes or [unexplained.nothing(program, measured)]), *limits]
+    first, *rest = changes or [unexplained.nothing(program, measured)]
+    return [replace(first, host_bound=first.frees_host and program.host_bound), *rest, *limits]
 
 
 def adding_up(changes: Sequence[Change]) -> list[Change]:
@@ -56,12 +57,12 @@ def _least_us(change: Change, program: Program) -> float:
 def _in_context(change: Change, program: Program, measured: Measured) -> Change:
     scope = GEMM_TIME if not program.spec.traced else GPU_TIME if program.host_bound else ""
     worth = _WORTH_IF_HOST_BOUND if program.host_bound and not change.frees_host else 1
+    whole_us = measured.whole_us + program.start_up_us
     return replace(
         change,
-        whole_us=measured.whole_us,
-        before_us=None if scope else measured.whole_us,
+        whole_us=whole_us,
+        before_us=None if scope else whole_us,
         scope=scope,
-        host_bound=program.host_bound,
         rank_us=worth * change.rank_us,
     )
 

@@ -18,18 +18,19 @@ def nothing(program: Program, measured: Measured) -> Change:
             "No remedy saves 1% or more" if measured.replays else "No remedy is known to apply, and none was replayed"
         )
         return Change("nothing", "no change was found", f"{done}. The file shows only the GEMMs of the program.")
-    parts = sorted(program.account.parts.items(), key=lambda pair: -pair[1].us)
-    shares = [(noun(kind), part.us / program.step_us) for kind, part in parts]
+    times = {noun(kind): part.us for kind, part in program.account.parts.items()} | {noun("idle"): program.idle_us}
+    shares = sorted(((name, us / program.step_us) for name, us in times.items()), key=lambda pair: -pair[1])
     largest = listed(f"{percent(share)} in {name}" for name, share in shares[:3] if share >= _LEAST_NAMED)
-    account = f"{duration(program.step_us)}: {largest}."
+    apart = ", start-up and pauses aside" if program.start_up_us else ""
+    account = f"{duration(program.step_us)}{apart}: {largest}."
     rest = _not_examined(program, measured)
     if rest["us"].sum() + program.idle_us <= (1 - _LEAST_EXAMINED) * program.step_us:
         return Change("nothing", "nothing worth changing", f"No remedy saves 1% or more of its {account}")
     detail = f"It takes {account}"
     if rest["us"].sum() >= _LEAST_NAMED * program.step_us:
-        times = rest.groupby("name", observed=True)["us"].sum()
-        costliest = f"{short_name(str(times.idxmax()), 50) or 'copies'} ({duration(times.max())})"
-        detail += f" No remedy was tried on {duration(times.sum())} of that, led by {costliest}."
+        kernels = rest.groupby("name", observed=True)["us"].sum()
+        costliest = f"{short_name(str(kernels.idxmax()), 50) or 'copies'} ({duration(kernels.max())})"
+        detail += f" No remedy was tried on {duration(kernels.sum())} of that, led by {costliest}."
     return Change("nothing", "no change was found", detail)
 
 

@@ -20,7 +20,7 @@ from gemmscope.program.trace.called import Called
 from gemmscope.program.trace.spec import TraceRun, TraceSpec
 from gemmscope.program.trials import text as trial_text
 
-_MOST_REMARKS = 4
+_MOST_REMARKS, _MUCH_START_UP = 4, 0.2
 
 
 class Advice(NamedTuple):
@@ -72,11 +72,11 @@ def advise(spec: AdviseSpec, results: Sequence[object] = (), measured_on: Card |
     program = Program(spec, measured_on)
     if spec.traced and (ending := program.trace.ending) and not _got_going(program):
         nothing = Change("nothing", "no change was found", f"It ended with {ending} before its first GEMM.")
-        return Advice(program, [nothing], {}, program.step_us, None)
+        return Advice(program, [nothing], {}, program.account.step_us, None)
     found = replays.closest(program.called, results)
     whole_us = program.step_us if spec.traced else sum(replay.total_us for replay in found.values())
     changes = ranking.ranked(program, Measured(results, found, program.steps, whole_us))
-    return Advice(program, changes, found, whole_us, measured_on)
+    return Advice(program, changes, found, whole_us + program.start_up_us, measured_on)
 
 
 def verdict(advice: Advice) -> str:
@@ -88,7 +88,7 @@ def verdict(advice: Advice) -> str:
         return f"{top.title} in {name}. {top.detail}"
     unit = "step" if advice.account and advice.account.steps.repeats else "run"
     whole = f"its {duration(advice.step_us)} {unit}"
-    if top.host_bound and top.frees_host:
+    if top.host_bound:
         busy = percent(1 - program.account.share("idle"))
         found = f"{name} is bound by the host: the GPU is busy for {busy} of {whole}. First {top.action}."
         found += recording_effect(program)
@@ -116,6 +116,8 @@ def cautions(advice: Advice) -> Iterator[str]:
         yield f"Traced on {gpu_name(traced.conditions.card)} and replayed on {gpu_name(advice.measured_on)}"
     if traced:
         yield from trace_analysis.gaps_in(traced.results[0])
+        if (start_up_us := advice.program.start_up_us) >= _MUCH_START_UP * advice.step_us:
+            yield f"Nothing repeats, so shares are of a run that has {duration(start_up_us)} of start-up and pauses"
         if not advice.program.nvidia:
             yield "This GPU is not NVIDIA's, so its GEMMs are not replayed, and get no advice on sizes or types"
     elif advice.replays and len(advice.replays) < len(advice.called):

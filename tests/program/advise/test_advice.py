@@ -59,6 +59,12 @@ def test_fp32_is_offered_tf32_and_hybrid_with_their_errors_and_bf16_last():
     assert advice.of_run(run).waterfall == [tf32], "they are alternatives"
 
 
+def test_the_start_up_of_a_program_that_runs_once_hides_no_change():
+    run = advised(traces.program([(None, 10), *step("cublas:f32:4096", other_us=10)], steps=1, start_up_us=2e6))
+    first = figures.changes(run)[0]
+    assert (first.kind, first.saved_us) == ("tf32", pytest.approx(0.8 * time_us("cublas:f32:4096"), rel=0.001))
+
+
 def test_nothing_is_called_not_worth_changing_before_a_replay():
     assert figures.changes(traces.program(step(LAYER)))[0].title == "No change was found"
 

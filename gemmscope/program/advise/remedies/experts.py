@@ -33,7 +33,7 @@ class GroupedGemm(Remedy):
         others = step["kind"].isin(("gemm", "attention", "convolution")) & ~step.index.isin(own.index)
         loops = own.groupby(others.cumsum()[own.index])
         span_us = (loops["end"].max() - loops["start"].min()).sum()
-        loop_us = float(min(span_us / (step["end"].max() - step["start"].min()), 1) * program.step_us)
+        loop_us = float(min(span_us * program.account.step_us / program.account.recorded_us, program.step_us))
         if loop_us < _LEAST_SHARE * program.step_us:
             return
         gemms_us, rows = float(own["us"].sum()), [gemm.m for gemm in ragged if gemm.layout[0] == "N"]

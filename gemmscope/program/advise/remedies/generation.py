@@ -21,7 +21,7 @@ class StaticCache(Remedy):
 
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         batch = _decode_batch(program)
-        if not batch or program.account.graphed_share > 0.5 or program.account.share("idle") < _LEAST_IDLE:
+        if not batch or program.account.graphed_share > 0.5 or program.idle_us < _LEAST_IDLE * program.step_us:
             return
         yield Change(
             self.key,

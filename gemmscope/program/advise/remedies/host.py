@@ -6,7 +6,7 @@ import pandas as pd
 
 from gemmscope.core.wording import counted, duration, percent, some_of
 from gemmscope.program.advise.change import Change
-from gemmscope.program.advise.examined import HOST_BOUND_BELOW, Program, places
+from gemmscope.program.advise.examined import HOST_BOUND_BELOW, Program
 from gemmscope.program.advise.remedies.remedy import Remedy
 from gemmscope.program.advise.replays import Measured
 
@@ -72,7 +72,6 @@ class Waits(Remedy):
                     "an `if` on a tensor and indexing by a mask all wait.",
                     other="Keep results on the GPU, and read them every so many steps.",
                 ),
-                where=places(waits, by="idle_us"),
                 at_stake_us=idle_us,
                 cause="an idle GPU after the host has waited for it",
                 rank_us=0.6 * idle_us,
@@ -84,7 +83,8 @@ class DataLoading(Remedy):
     key, needs_nvidia = "data_loading", False
 
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
-        if program.has_loop and (idle_us := program.account.idle["data_loading"]) >= _LEAST_SHARE * program.step_us:
+        idle_us = program.account.idle["data_loading"]
+        if program.account.steps.repeats and idle_us >= _LEAST_SHARE * program.step_us:
             yield Change(
                 self.key,
                 "load the data in other processes",
@@ -105,7 +105,7 @@ class HostWork(Remedy):
 
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us, whose = program.account.idle["host"], "its" if program.host_bound else "the host's"
-        if program.has_loop and program.account.steps.repeats and idle_us >= 2 * _LEAST_SHARE * program.step_us:
+        if program.account.steps.repeats and idle_us >= 2 * _LEAST_SHARE * program.step_us:
             yield Change(
                 self.key,
                 f"shorten {whose} work between launches",
@@ -141,8 +141,7 @@ def _why_no_graphs(program: Program) -> str | None:
     if not program.nvidia or program.framework == "JAX" or account.graphed_share > 0.5:
         return ""
     if account.waits["count"].sum() >= _IN_EACH_STEP:
-        place = "".join(f" at {line}" for line in places(account.waits, by="count")[:1])
-        return f"A CUDA graph cannot hold the step while it waits for the GPU, in {_calls(account.waits)}{place}."
+        return f"A CUDA graph cannot hold the step as long as it waits for the GPU, in {_calls(account.waits)}."
     if not (account.steps.repeats and account.steps.fixed):
         return "CUDA graphs need the same kernels and sizes in each step, which this trace does not show."
     if program.framework == "CuPy" and not program.of_kind("gemm", "solver").empty:
@@ -152,7 +151,7 @@ def _why_no_graphs(program: Program) -> str | None:
 
 def _calls(waits: pd.DataFrame) -> str:
     rows = waits.sort_values("count", ascending=False)
-    names = [operator or call for operator, call in zip(rows["operator"], rows["call"], strict=True)]
+    names = [f"{it.operator or it.call}{f' at {it.line}' if it.line else ''}" for it in rows.itertuples()]
     return some_of(names or ["a copy"], 2)
 
 
