@@ -15,7 +15,7 @@ from gemmscope.core import user_file
 from gemmscope.core.base import MeasurementError, Refusal, explain
 from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Gemm
-from gemmscope.core.run import Spec
+from gemmscope.core.run import Run, Spec
 from gemmscope.doctor.checks import NoGpu, open_gpus
 from gemmscope.program import advising
 from gemmscope.program.advise.measure import has_points
@@ -23,6 +23,7 @@ from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.read import asking
 from gemmscope.program.read.tally import Tally
 from gemmscope.program.record import programs
+from gemmscope.program.result import ProgramResult, result_of
 from gemmscope.program.shapes.spec import FileSource, PresetSource
 from gemmscope.questions.compare.comparison import compare as compare
 from gemmscope.questions.gemm.spec import GemmListSpec
@@ -172,7 +173,7 @@ def advise(
     dtype: str | None = None,
     column_major: bool = False,
     gpu: int | None = None,
-) -> Result:
+) -> ProgramResult:
     """Say where a program's step goes and what to change, as in `advise("train.py", "--steps", 20)`.
 
     `program` may also be a trace, log, table or config.json. A trace needs no GPU.
@@ -187,14 +188,14 @@ def advise(
     return _advice_on(subject, gpu)
 
 
-def _advice_on(subject: advising.Subject, gpu: int | None) -> Result:
+def _advice_on(subject: advising.Subject, gpu: int | None) -> ProgramResult:
     unreplayed = subject.earlier or AdviseRun.without_replays(subject.spec)
     try:
-        result = Result(unreplayed) if unreplayed and not has_points(subject.spec) else _measure(subject.spec, gpu)
+        result = ProgramResult(unreplayed if unreplayed and not has_points(subject.spec) else _run(subject.spec, gpu))
     except NoGpu as error:
         if not unreplayed:
             raise
-        result = Result(unreplayed)
+        result = ProgramResult(unreplayed)
         result.warnings.append(f"Nothing was replayed now, since there is no GPU to use: {error}")
     result.warnings += [f"Skipped {row}" for row in subject.skipped]
     return result
@@ -215,7 +216,7 @@ def monitor(duration: float = 5, *, gpu: int | None = None) -> Result:
 
 def load(run: _Path) -> Result:
     """Open a run file, or a saved or recorded run by its id. It needs no GPU."""
-    return Result(saved.find(run))
+    return result_of(saved.find(run))
 
 
 def _use(file: _Path | None) -> None:
@@ -241,6 +242,10 @@ def _queues() -> list[GpuQueue]:
 
 
 def _measure(spec: Spec, gpu: int | None) -> Result:
+    return Result(_run(spec, gpu))
+
+
+def _run(spec: Spec, gpu: int | None) -> Run:
     with _opening:
         queues = _queues()
     queue = queues[chosen_gpu(gpu, len(queues))]
@@ -257,4 +262,4 @@ def _measure(spec: Spec, gpu: int | None) -> Result:
     if not run.results:
         kind = Refusal if all(failure.refused for failure in run.failures) else MeasurementError
         raise kind("; ".join(map(str, run.failures[:3])))
-    return Result(run)
+    return run

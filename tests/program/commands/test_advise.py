@@ -65,6 +65,9 @@ def test_python_advises_on_a_trace_without_a_gpu_and_its_run_reads_back(monkeypa
     store.save(traces.program(step(LAYER, *head(50257))), tmp_path / "t.json")
     result = gemmscope.advise(tmp_path / "t.json")
     assert result.table["change"][0] == "Pad 50257 to 50304" and result.table["saved_us"].isna().all()
+    account = result.account.set_index("kind")["share_percent"]
+    assert account.sum() == pytest.approx(100, abs=0.01) and account.idxmax() == "gemm"
+    assert gemmscope.load(tmp_path / "t.json").account.equals(result.account)
     assert "no GPU to use" in result.warnings[-1]
     result.save(tmp_path / "a.json")
     assert gemmscope.load(tmp_path / "a.json").verdict == result.verdict

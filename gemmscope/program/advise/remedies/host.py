@@ -23,7 +23,7 @@ class Launches(Remedy):
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         account = program.account
         idle_us = account.idle["launches"]
-        if not program.has_loop or idle_us < _LEAST_LAUNCHES * program.step_us:
+        if not _launches_for_itself(program) or idle_us < _LEAST_LAUNCHES * program.step_us:
             return
         why = (
             f"The GPU runs a step's {account.launches:,.0f} kernels faster than the host launches them, and waits for "
@@ -61,7 +61,7 @@ class Waits(Remedy):
 
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us, waits = program.account.idle["waits"], program.account.waits
-        if program.has_loop and idle_us >= _LEAST_SHARE * program.step_us:
+        if _launches_for_itself(program) and idle_us >= _LEAST_SHARE * program.step_us:
             yield Change(
                 self.key,
                 "wait for the GPU less often",
@@ -135,6 +135,11 @@ def recording_effect(program: Program) -> str:
     )
 
 
+def _launches_for_itself(program: Program) -> bool:
+    """The user cannot change the launches and waits inside a solver."""
+    return program.has_loop and 2 * len(program.of_kind("solver")) < len(program.work)
+
+
 def _why_no_graphs(program: Program) -> str | None:
     """None where CUDA graphs are safe, and otherwise a sentence, or nothing where they need no mention."""
     account = program.account
@@ -151,7 +156,8 @@ def _why_no_graphs(program: Program) -> str | None:
 
 def _calls(waits: pd.DataFrame) -> str:
     rows = waits.sort_values("count", ascending=False)
-    names = [f"{it.operator or it.call}{f' at {it.line}' if it.line else ''}" for it in rows.itertuples()]
+    parts = zip(rows["operator"], rows["call"], rows["line"], strict=True)
+    names = [(operator or call) + (f" at {line}" if line else "") for operator, call, line in parts]
     return some_of(names or ["a copy"], 2)
 
 
