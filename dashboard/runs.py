@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import BinaryIO
 
 import pandas as pd
 import streamlit as st
@@ -9,10 +10,10 @@ import streamlit as st
 from dashboard import comparison, listing, saved, settings, widgets
 from dashboard.screen import lay_out
 from dashboard.text import plain
+from gemmscope import catalog
 from gemmscope.core.base import Refusal
 from gemmscope.core.wording import counted
 from gemmscope.runs import saved as saved_runs
-from gemmscope.runs import store
 
 _MOST_DAMAGED_SHOWN = 20
 _HOW_TO_SAVE = (
@@ -66,17 +67,15 @@ def _upload() -> None:
         st.session_state["uploads"] += 1
         settings.put(view="list")
         for file in st.session_state[key]:
-            _attempt(partial(_save_upload, file.getvalue()), f"{file.name} was not added", f"Added {file.name}.")
+            _attempt(partial(_save_upload, file), f"{file.name} was not added", f"Added {file.name}.")
 
-    limit = store.MOST_BYTES // 2**20
-    st.file_uploader(
-        "Add run files", type="json", accept_multiple_files=True, key=key, on_change=take, max_upload_size=limit
-    )
+    label, types = "Add run files or PyTorch profiler traces", ["json", "gz", "zst"]
+    st.file_uploader(label, type=types, accept_multiple_files=True, key=key, on_change=take)
     st.caption(f"Runs are saved in {plain(str(saved_runs.folder()))}. `GEMMSCOPE_DATA_DIR` moves that folder.")
 
 
-def _save_upload(content: bytes) -> None:
-    run = store.loads(content)
+def _save_upload(file: BinaryIO) -> None:
+    run = catalog.read_run(file, file.name[-255:])
     try:
         # A run that is here already holds on to the name that it was given here.
         if not any(

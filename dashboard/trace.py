@@ -1,6 +1,7 @@
 """The Trace page. It opens traces, and runs none of their code."""
 
 import math
+import threading
 
 import streamlit as st
 
@@ -17,9 +18,13 @@ from gemmscope.program.trace.spec import TraceRun
 from gemmscope.program.trace.verdict import of_process
 from gemmscope.runs import saved as saved_runs
 
+# A reload starts a new session, so the last uploads are held here, under the id that the address gives.
+_UPLOADS: dict[str, Run | str] = {}
+_UPLOADS_LOCK, _MOST_UPLOADS = threading.Lock(), 4
+
 
 def show() -> None:
-    screen = lay_out("Which GEMMs does my program run, and what should I change?")
+    screen = lay_out("Where does my program's time go, and what should I change?")
     if saved.follow_link(screen):
         return
     try:
@@ -35,19 +40,27 @@ def show() -> None:
 
 def _choose(screen: Screen) -> Run:
     """The uploaded trace, else one of the user's, newest first, or a recorded example."""
-    examples = sorted(listing.recorded(), key=lambda entry: entry.experiment != "advise")
+    examples = sorted(
+        listing.recorded(), key=lambda entry: (entry.experiment != "advise", "--try" not in entry.command)
+    )
     traces = [entry for entry in listing.saved(screen) + examples if entry.experiment in ("trace", "advise")]
     labels = listing.labels(listing.distinct(traces))
     usual, asked = next(iter(labels), ""), settings.peek("trace")
     if asked not in labels and (asked or not labels):
         labels = {asked: f"{asked:.60}"} | labels
     place = st.container()
-    upload = uploads.chooser("Or a run file or PyTorch profiler trace", "trace", type=["json", "gz"])
+    upload = uploads.chooser("Or a run file or PyTorch profiler trace", "trace", type=["json", "gz", "zst"])
     st.caption("`gemmscope advise train.py` puts your program here, and measures what each change saves.")
     st.caption("`gemmscope trace train.py` only records it.")
     with place:
-        chosen = widgets.choice("Trace", "trace", labels, usual, disabled=upload is not None)
-        run = _read_once(upload) if upload else saved_runs.load(chosen)
+        uploaded = _in_address(upload)
+        if uploaded and not upload:
+            st.button("Close the uploaded trace", on_click=lambda: settings.put(upload=None), icon=":material/close:")
+        run = (
+            _read_once(uploaded, upload)
+            if uploaded
+            else saved_runs.load(widgets.choice("Trace", "trace", labels, usual))
+        )
         if not isinstance(run, TraceRun | AdviseRun):
             raise Refusal(f"that is a run of {run.experiment}, which the Runs page opens")
         traced = advise.traced(run)
@@ -85,15 +98,29 @@ def _replay(screen: Screen, run: TraceRun) -> bool:
     return False
 
 
-def _read_once(upload: uploads.Upload) -> Run:
-    if st.session_state.get("trace-read", ("",))[0] != upload.id:
-        outcome: Run | str
+def _in_address(upload: uploads.Upload | None) -> str:
+    """The id of the upload to show, which outlasts a reload. Empty where there is none."""
+    now = upload.id if upload else None
+    if now or st.session_state.get("trace-upload"):
+        settings.put(upload=now)
+    st.session_state["trace-upload"] = now
+    return settings.get("upload")
+
+
+def _read_once(upload_id: str, upload: uploads.Upload | None) -> Run:
+    outcome = _UPLOADS.get(upload_id)
+    if outcome is None and upload:
         try:
             with st.spinner("Reading"):
                 outcome = files.read_trace(upload.content, upload.name)
         except Refusal as error:
             outcome = str(error)
-        st.session_state["trace-read"] = upload.id, outcome
-    if isinstance(read := st.session_state["trace-read"][1], str):
-        raise Refusal(read)
-    return read
+        with _UPLOADS_LOCK:
+            _UPLOADS[upload_id] = outcome
+            for oldest in list(_UPLOADS)[:-_MOST_UPLOADS]:
+                del _UPLOADS[oldest]
+    if outcome is None:
+        raise Refusal("the server no longer holds the uploaded trace: upload it again")
+    if isinstance(outcome, str):
+        raise Refusal(outcome)
+    return outcome

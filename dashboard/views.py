@@ -12,7 +12,10 @@ from gemmscope.core.kernel import TensorUse
 from gemmscope.core.run import Run
 from gemmscope.gpu.names import short_name
 from gemmscope.gpu.tensor_sass import explained
+from gemmscope.program.account import table as account_table
+from gemmscope.program.account.ledger import Account
 from gemmscope.program.advise import figures as advise
+from gemmscope.program.advise import waterfall
 from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.trace import figures as trace
 from gemmscope.program.trace.spec import TraceRun
@@ -71,21 +74,34 @@ def _shuffle_options(run: ShuffleRun, tab: str) -> Options:
 
 
 def _trace_options(run: AdviseRun | TraceRun, tab: str) -> Options:
-    if tab == "main":
-        advice.in_brief(run)
+    if tab != "timeline":
+        return {}
     meaning = "Leave out a first step that mostly waits for code to load, and long gaps in which no kernel ran."
     with st.sidebar:
         return {"cut_idle": widgets.toggle("Cut the warm-up and idle gaps", "cut", True, help=meaning)}
 
 
 def _trace_tabs(run: AdviseRun | TraceRun) -> list[Tab]:
-    tabs = [Tab("changes", f"What to change ({len(advice.changes(run))})", lambda: advice.in_full(run))]
+    tabs = [Tab("changes", advice.label(run), lambda: advice.in_full(run))]
+    if account := advice.of(run).account:
+        repeats = account.steps.repeats
+        tabs.append(Tab("operators", "Operators", lambda: _operators(account)))
+        tabs += [Tab("step", "One step"), Tab("timeline", "Whole trace")] if repeats else [Tab("timeline", "Timeline")]
+        tabs.append(Tab("kernels", "Time by kernel"))
+    if advice.of(run).replays and (account or waterfall.has_bars(advice.of(run))):
+        tabs.append(Tab("replays", "Replays"))
     traced = advise.traced(run)
     if traced and traced.results[0].gemms:
         tabs.append(Tab("kernel-table", "Kernels", lambda: answer.table(trace.kernel_table(traced))))
     if not traced or traced.results[0].gemms:
         tabs.append(Tab("table", "GEMMs by shape"))
     return tabs
+
+
+def _operators(account: Account) -> None:
+    answer.table(account_table.by_owner(account))
+    if len(account.waits):
+        answer.table(account_table.waits(account))
 
 
 def _sass(run: ModesRun) -> None:
@@ -117,6 +133,6 @@ _VIEWS = {
     "modes": View(tabs=lambda run: [Tab("sass", "SASS", lambda: _sass(run))]),
     "pipes": View(_pipes_options),
     "shuffle": View(_shuffle_options),
-    "trace": View(_trace_options, _trace_tabs, {"timeline"}),
-    "advise": View(_trace_options, _trace_tabs, {"timeline"}),
+    "trace": View(_trace_options, _trace_tabs, {"step", "timeline"}),
+    "advise": View(_trace_options, _trace_tabs, {"step", "timeline"}),
 }

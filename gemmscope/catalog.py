@@ -6,7 +6,7 @@ The protocols describe modules, so mypy checks in each question.py that its part
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, BinaryIO, Generic, Protocol, TypeVar
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -24,7 +24,7 @@ _FOLDERS = (
     "questions.bench",
     "questions.sweep",
     "questions.modes",
-    "program.trace",
+    "program.advise.trace",
     "program.advise",
     "program.shapes",
     "questions.arrange",
@@ -110,6 +110,11 @@ def question_for(spec: Spec) -> QuestionParts[Any]:
     return next(
         question for question in QUESTIONS.values() if question.run_type.model_fields["spec"].annotation is type(spec)
     )
+
+
+def read_run(file: BinaryIO, name: str) -> Run:
+    """A run file, or a trace of PyTorch's profiler as a run. Either may be compressed."""
+    return pkgutil.resolve_name("gemmscope.program.read.files:run_in")(file, name)
 
 
 def figures_for(run: RunT) -> Figures[RunT]:

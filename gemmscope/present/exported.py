@@ -2,11 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gemmscope.core.base import Refusal
 from gemmscope.core.drift import Drift
 from gemmscope.core.kernel import KernelInfo
+
+Role = Literal["point", "whole", "part"]
+"""A whole is a program's step: where that is faster, no loss counts. Its parts only show where it changed."""
 
 
 class Slice(NamedTuple):
@@ -35,6 +38,7 @@ class Metric(NamedTuple):
     """Whether a run that lacks it has fallen short. Not so where the run itself decides what is measured."""
     full_name: str = ""
     """Tells apart quantities whose shortened labels agree."""
+    role: Role = "point"
 
 
 def kernel_details(kernel: KernelInfo) -> dict[str, object]:

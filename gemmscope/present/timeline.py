@@ -23,10 +23,6 @@ class Execution(NamedTuple):
     end_us: float
     kernel: KernelInfo | None
     """None for an event bracket."""
-    true_start_us: float | None = None
-    """Where idle gaps are cut out of the axis."""
-    notes: tuple[str, ...] = ()
-    """Further lines for its hover label."""
 
 
 def time_unit(span_us: float) -> tuple[str, float]:
@@ -57,7 +53,7 @@ def add_executions(figure: go.Figure, executions: Sequence[Execution], unit_us: 
             x=[(execution.end_us - execution.start_us) / unit_us for execution in group],
             width=0.66,
             marker={"color": colour, "line": outline},
-            hovertext=[f"{about[execution.kernel]}<br>{_when(execution)}" for execution in group],
+            hovertext=[f"{about[kernel]}<br>{when(start, end - start)}" for _, start, end, kernel in group],
             hoverinfo="text",
             **axes,
         )
@@ -74,13 +70,11 @@ def add_overlap(figure: go.Figure, spans: Sequence[Interval], rows: tuple[float,
     figure.add_scatter(name="overlapped", x=x, y=y, **shade)
 
 
-def _when(execution: Execution) -> str:
-    start_us = execution.start_us if execution.true_start_us is None else execution.true_start_us
+def when(start_us: float, length_us: float) -> str:
     unit, unit_us = time_unit(start_us)
     # To a tenth of a microsecond, so that neighbours late in a long trace differ.
     decimals = 1 + round(math.log10(unit_us))
-    when = f"{duration(execution.end_us - execution.start_us)}, from {start_us / unit_us:.{decimals}f} {unit}"
-    return lines(*execution.notes, when) if execution.notes else when
+    return f"{duration(length_us)}, from {start_us / unit_us:.{decimals}f} {unit}"
 
 
 def _about(kernel: KernelInfo | None) -> str:

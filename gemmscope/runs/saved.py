@@ -89,11 +89,17 @@ def content_id(run_id: str) -> str:
 
 
 def find(name: str | os.PathLike[str]) -> Run:
-    """A run file, or else the saved or recorded run with this id."""
+    """A run file or a profiler trace, or else the saved or recorded run with this id."""
     path, text = Path(name), os.fspath(name)
     # A file that was copied into the data folder may give an id a dot.
     is_id = not path.exists() and (has(text) or (path.name == text and not path.suffix))
-    return load(text) if is_id else store.load(path)
+    if is_id:
+        return load(text)
+    try:
+        with path.open("rb") as file:
+            return catalog.read_run(file, path.name)
+    except (OSError, Refusal) as error:
+        raise Refusal(f"cannot open {path.name}: {getattr(error, 'strerror', error)}") from None
 
 
 def rename(run_id: str, name: str) -> None:

@@ -17,8 +17,8 @@ from tests.fakes import made_up, traces
 
 
 def test_it_opens_on_the_users_newest_trace():
-    saved.keep(traces.run(traces.loop(4)))
-    assert verdict(open_page("trace")).startswith("train.py spent 50%")
+    saved.keep(traces.run(traces.loop(2), script="mine.py"))
+    assert verdict(open_page("trace")).startswith("mine.py takes 6.00 µs: 50% in GEMMs")
 
 
 def test_a_data_folder_that_cannot_be_listed_leaves_the_recorded_traces(user_data_dir):
@@ -29,13 +29,25 @@ def test_a_data_folder_that_cannot_be_listed_leaves_the_recorded_traces(user_dat
 
 def test_a_link_opens_its_trace_and_an_unknown_one_says_so():
     run_id = saved.keep(traces.run(traces.loop(1), script="other.py"))
-    assert verdict(open_page("trace", run=run_id)).startswith("other.py spent 100%")
+    assert verdict(open_page("trace", run=run_id)).startswith("other.py takes 4.00 µs")
     assert "does not open" in words(open_page("trace", run="../nothing").error)
 
 
 def test_a_trace_that_does_not_exist_shows_no_other():
     app = open_page("trace", trace="gone")
     assert "there is no run 'gone'" in words(app.error) and not verdict(app)
+
+
+def test_an_upload_that_the_server_no_longer_holds_shows_no_other_trace():
+    app = open_page("trace", upload="gone")
+    assert "upload it again" in words(app.error) and not verdict(app)
+
+
+def test_it_opens_on_the_account_beside_the_savings_and_has_a_tab_for_one_step():
+    files = [chart["file"] for chart in sent_to(open_page("trace"), "charts")["charts"]]
+    assert files == ["gemmscope-account", "gemmscope-savings"]
+    (step,) = sent_to(open_page("trace", tab="step"), "charts")["charts"]
+    assert step["title"].startswith("One step of") and step["reportZoom"]
 
 
 def test_traces_are_listed_by_name():
@@ -45,19 +57,21 @@ def test_traces_are_listed_by_name():
 
 def test_advice_on_two_processes_shows_them_together_and_apart():
     ranks = [Process(name=f"rank {rank}", streams=[rank]) for rank in (0, 1)]
-    saved.keep(made_up.run(AdviseSpec.of_trace(traces.run(traces.loop(4), processes=ranks)), []))
+    saved.keep(made_up.run(AdviseSpec.of_trace(traces.run(traces.loop(2), processes=ranks)), []))
     assert control(open_page("trace"), "process").options == ["All", "rank 0", "rank 1"]
-    assert verdict(open_page("trace", process="1")).startswith("train.py spent none")
+    assert verdict(open_page("trace", process="1")) == "train.py takes 4.00 µs: 100% in other kernels."
 
 
 def test_with_gaps_cut_out_hover_gives_the_time_in_the_program():
     run_id = saved.keep(traces.run([("yes", 0, 0, 100), ("yes", 0, 500_000, 500_100)]))
-    (bars, *_) = json.loads(sent_to(open_page("trace", run=run_id), "charts")["charts"][0]["figure"])["data"]
+    (bars, *_) = json.loads(sent_to(open_page("trace", run=run_id, tab="timeline"), "charts")["charts"][0]["figure"])[
+        "data"
+    ]
     assert bars["base"][1] < 1000 and bars["hovertext"][1].endswith("100 µs, from 500.0000 ms")
 
 
 def test_a_long_trace_is_drawn_finer_on_the_runs_page_too():
-    app = open_page("runs", run=saved.keep(traces.run(traces.loop(20_000))))
+    app = open_page("runs", run=saved.keep(traces.run(traces.loop(20_000))), tab="timeline")
     (coarse,) = sent_to(app, "charts")["charts"]
     assert coarse["reportZoom"] and "Height is the share" in coarse["notes"]
 
@@ -69,6 +83,7 @@ def test_an_uploaded_long_trace_zooms_to_single_kernels_and_back(tab, recorded_s
 
     tab.goto(f"{recorded_server}/trace")
     choose("long.json", store.dumps(traces.run(traces.loop(20_000))))
+    tab.get_by_role("tab", name="Whole trace").click()
     tab.get_by_text("Height is the share").wait_for()
     area = tab.locator(".js-plotly-plot .nsewdrag").first
     box = area.bounding_box()
@@ -76,13 +91,18 @@ def test_an_uploaded_long_trace_zooms_to_single_kernels_and_back(tab, recorded_s
     tab.mouse.down()
     tab.mouse.move(box["x"] + 330, box["y"] + 30, steps=4)
     tab.mouse.up()
-    tab.get_by_text("Bars are CUPTI's kernel records").wait_for()
+    tab.get_by_text("Zoomed to").wait_for()
     first, last = tab.evaluate("document.querySelector('.js-plotly-plot')._fullLayout.xaxis.range")
     assert 20 < first < last < first + 10
     # A redraw between the two clicks would part them.
     wait_until_drawn(tab)
     area.dblclick()
+    tab.get_by_text("Zoomed to").wait_for(state="detached")
+    tab.wait_for_function("document.querySelector('.js-plotly-plot')._fullLayout.xaxis.range[1] >= 99")
+    tab.reload()
+    tab.get_by_text("Close the uploaded trace").wait_for()
     tab.get_by_text("Height is the share").wait_for()
+    assert "its 10.0 µs step" in tab.locator("h4").inner_text()
     choose("script.json", b"import os")
     tab.get_by_text("No trace to show").wait_for()
     tab.locator("h4").wait_for(state="detached")

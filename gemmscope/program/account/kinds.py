@@ -120,7 +120,12 @@ def of_kernel(function: Function, origin: Origin, routine: str = "", has_shape: 
     by_operator = None if origin.operator.startswith("triton_") else _first(_OPERATORS, origin.operator)
     if by_operator == Class("cast_and_copy", "copy") and len(set(re.findall(r"(?:^|, )(\w+)", origin.inputs))) > 1:
         return Class("cast_and_copy", "cast")
-    return _first(_LAPACK, routine) or by_operator or by_name
+    if routine == "cuDNN" and by_name.kind in ("gemm", "other"):
+        by_name = Class("convolution")
+    of_routine = _first(_LAPACK, routine)
+    # A library's name says less than an operator's or a kernel's.
+    known = [found for found in (of_routine, by_operator, by_name) if found and found.kind == "solver" and found.detail]
+    return known[0] if of_routine and known else of_routine or by_operator or by_name
 
 
 def of_copy(kind: CopyKind) -> Class:

@@ -60,6 +60,7 @@ class Account:
     """Such as `rank 0`. Empty unless the trace has several processes or GPUs."""
     recorded_us: float
     """The step in the trace. `step_us` differs where the program was also timed with nothing recording."""
+    trace: Trace
 
     def share(self, kind: Kind) -> float:
         return self.parts[kind].us / self.step_us
@@ -127,7 +128,7 @@ def _recorded(trace: Trace, card: Card, is_profile: bool) -> Account:
     nvidia = not _OTHER_MAKERS.search(card.name) and not any(wait.call.startswith("hip") for wait in trace.waits)
     peak = rates.peak(card, steady)
     account = Account(
-        found, step_us, parts, causes, waits, bool(trace.waits), steady, peak, nvidia, ", ".join(names), step_us
+        found, step_us, parts, causes, waits, bool(trace.waits), steady, peak, nvidia, ", ".join(names), step_us, trace
     )
     unrecorded_ns = pauses.unrecorded_step_ns(trace, account.launches, place.process)
     return (

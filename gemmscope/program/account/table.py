@@ -5,12 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 
-from gemmscope.core.wording import call_label
+from gemmscope.core.wording import call_label, shortened
 from gemmscope.gpu.names import short_name
 from gemmscope.present.tables import Column, Table, readable
 from gemmscope.program.account.kinds import Kind
 from gemmscope.program.account.ledger import Account
-from gemmscope.program.trace.spec import Trace
+from gemmscope.program.trace import gemm_table
 
 LABELS: dict[Kind, str] = {
     "gemm": "GEMM",
@@ -37,7 +37,7 @@ _BY_KIND = (
     Column("launches_per_step", "Launches", "%.0f"),
 )
 _BY_OWNER = (
-    Column("ms_per_step", "ms a step"),
+    Column("ms_per_step", "ms a step", "%.3f"),
     Column("what", "Operator or kernel"),
     Column("module", "Module"),
     Column("line", "Line"),
@@ -48,6 +48,14 @@ _BY_OWNER = (
     Column("tensor_cores", "Tensor cores"),
     Column("launches_per_step", "Launches", "%.3g"),
     Column("kernel", "Kernel"),
+)
+_WAITS = (
+    Column("call", "Wait"),
+    Column("count", "Times a step", "%.3g"),
+    Column("idle_ms", "GPU idle after it (ms a step)", "%.3f"),
+    Column("operator", "Operator"),
+    Column("module", "Module"),
+    Column("line", "Line"),
 )
 
 
@@ -76,9 +84,9 @@ def by_kind(account: Account) -> Table:
     )
 
 
-def owners(account: Account, trace: Trace) -> pd.DataFrame:
+def owners(account: Account) -> pd.DataFrame:
     """The work by operator, shapes, module and line, the costliest first. A model's layers count as one module."""
-    work = account.work
+    work, trace = account.work, account.trace
     kernels = np.array([*(short_name(function.name) for function in trace.functions), ""], dtype=object)
     functors = np.array([*(_functor(function.name) for function in trace.functions), ""], dtype=object)
     gemms = np.array([*(call_label(traced.gemm) for traced in trace.gemms), ""], dtype=object)[work["gemm"]]
@@ -92,7 +100,7 @@ def owners(account: Account, trace: Trace) -> pd.DataFrame:
             "kind": work["kind"],
             "what": np.where(work["operator"] != "", operator, np.where(gemms != "", "cuBLAS", brief)),
             "shapes": np.where((gemms != "") & (work["kind"] != "convolution"), gemms, work["inputs"]),
-            "module": _each_once(work["module"], r"(?<=[._])\d+(?=\.|$)", "*"),
+            "module": _each_once(work["module"], gemm_table.LAYER_NUMBER, "*"),
             "line": work["line"],
             "us": work["us"],
             "flop": work["flop"],
@@ -111,9 +119,24 @@ def owners(account: Account, trace: Trace) -> pd.DataFrame:
     ).sort_values("us", ascending=False, ignore_index=True)
 
 
-def by_owner(account: Account, trace: Trace) -> Table:
-    rows = owners(account, trace)[:_MOST_OWNERS]
+def by_owner(account: Account) -> Table:
+    rows = owners(account)[:_MOST_OWNERS]
     return readable(rows.assign(kind=rows["kind"].map(LABELS)), _BY_OWNER)
+
+
+def costliest(account: Account, count: int) -> Table:
+    """Narrow enough for a terminal."""
+    rows = owners(account)[:count]
+    rows = rows.assign(
+        what=[shortened(name, 32) for name in rows["what"]],
+        module=[name if len(name) <= 30 else f"…{name[-29:]}" for name in rows["module"]],
+    )
+    return readable(rows, _BY_OWNER[:6])
+
+
+def waits(account: Account) -> Table:
+    rows = account.waits.assign(idle_ms=account.waits["idle_us"] / 1000)
+    return readable(rows, _WAITS)
 
 
 def _functor(name: str) -> str:

@@ -19,7 +19,8 @@ _NOUNS: dict[Kind, str] = {
     "other": "other kernels",
     "idle": "idle time",
 }
-_NOTABLE, _NEARLY_ALL = 0.05, 0.95
+_OWNERS_PRINTED = 10
+_NOTABLE, NEARLY_ALL = 0.05, 0.95
 
 
 def noun(kind: Kind) -> str:
@@ -58,8 +59,8 @@ def rate(account: Account) -> str:
         f", {percent(account.peak_share or 0)} of the {account.peak.precision} tensor-core peak" if account.peak else ""
     )
     covered = f"counting {percent(account.rated_share)} of the time in matrix kernels"
-    least = "at least " if account.rated_share < _NEARLY_ALL else ""
-    return f"The step runs at {least}{figures(account.tflops)} TFLOP/s{peak}, {covered}"
+    least = "at least " if account.rated_share < NEARLY_ALL else ""
+    return f"The step reaches {least}{figures(account.tflops)} TFLOP/s{peak}, {covered}"
 
 
 def cause(account: Account, cause: Cause) -> str:
@@ -104,6 +105,7 @@ def findings(account: Account) -> list[str]:
 
 def as_text(account: Account) -> str:
     """For a terminal."""
-    return "\n".join(
-        [table.by_kind(account).text(), *(textwrap.fill(line, TERMINAL_COLUMNS) for line in findings(account))]
-    )
+    parts = [table.by_kind(account).text(), *(textwrap.fill(line, TERMINAL_COLUMNS) for line in findings(account))]
+    if account.trace.origins:
+        parts += ["", table.costliest(account, _OWNERS_PRINTED).text()]
+    return "\n".join(parts)

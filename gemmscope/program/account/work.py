@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gemmscope.program.account import kinds
-from gemmscope.program.trace.spec import NO_GEMM, NO_ORIGIN, NO_ROUTINE, Origin, Trace
+from gemmscope.program.trace.spec import NO_GEMM, NO_ORIGIN, NO_ROUTINE, SHARED_INPUT, Origin, Trace
 from gemmscope.program.trace.verdict import activity, copies, devices
 
 NO_FUNCTION = -1
@@ -37,7 +37,7 @@ def rows_of(trace: Trace, place: Place) -> pd.DataFrame:
     is_here = (_processes(trace)[rows["stream"]] == place.process) & (devices(trace, rows) == place.device)
     rows = rows[is_here].sort_values("start", kind="stable")
     rows = rows.assign(launched=_launched(rows)).sort_values("launched", kind="stable", ignore_index=True)
-    return _with_solvers_own(_classified(trace, rows))
+    return _with_cudnns_own(trace, _with_solvers_own(_classified(trace, rows)))
 
 
 def origins_of(trace: Trace, indices: pd.Series) -> pd.DataFrame:
@@ -78,6 +78,18 @@ def _classified(trace: Trace, rows: pd.DataFrame) -> pd.DataFrame:
     place = keys.groupby(list(keys), sort=False).ngroup().to_numpy()
     columns = np.array(found, dtype=object)[place].T
     return rows.assign(kind=columns[0], detail=columns[1], answer=columns[2])
+
+
+def _with_cudnns_own(trace: Trace, rows: pd.DataFrame) -> pd.DataFrame:
+    """For a trace that names no callers: cuDNN has cuBLASLt run a 1×1 convolution, as a batch over the images."""
+    if trace.origins or trace.routines or not (rows["kind"] == "convolution").any():
+        return rows
+    convolutions = [
+        index
+        for index, traced in enumerate(trace.gemms)
+        if traced.gemm.batch > 1 and (SHARED_INPUT in traced.remarks or traced.gemm.compute != "auto")
+    ]
+    return rows.assign(kind=rows["kind"].mask(rows["gemm"].isin(convolutions), "convolution"))
 
 
 def _with_solvers_own(rows: pd.DataFrame) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from gemmscope.program.account.ledger import Account, account_of
 from gemmscope.program.advise.spec import AdviseSpec
 from gemmscope.program.trace import gemms
 from gemmscope.program.trace.called import Called
-from gemmscope.program.trace.spec import NO_GEMM, SHARED_INPUT, Trace, TracedGemm
+from gemmscope.program.trace.spec import NO_GEMM, Trace
 
 LEAST_SHARE = 0.01
 """Of the step. A smaller saving is left out."""
@@ -139,10 +139,9 @@ class Program:
         lengths = (rows["end"] - rows["start"]).groupby([rows["gemm"], rows["function"]])
         typical_us = (lengths.size() * lengths.median()).groupby("gemm").sum()
         times, found = gemms.times(self.trace), {}
-        convolves = not (self.trace.origins or self.trace.routines or self.of_kind("convolution").empty)
         for index in typical_us.index:
             traced, calls = self.trace.gemms[index], max(1, round(self.steps * self.account.calls_per_step(index)))
-            if traced.routine or (convolves and _is_cudnns(traced)):
+            if traced.routine:
                 continue
             time_us = max(float(typical_us[index]) / calls, 0.001)
             in_a_row = round(min(times["in_a_row"][index], np.inf if len(times) == 1 else calls / self.steps))
@@ -201,11 +200,6 @@ def named(rows: pd.DataFrame, pattern: str) -> pd.Series:
     for column in ("name", "operator"):
         hits |= rows[column].isin([it for it in rows[column].unique() if re.search(pattern, str(it), re.IGNORECASE)])
     return hits
-
-
-def _is_cudnns(traced: TracedGemm) -> bool:
-    """A guess, for a trace that names no callers: cuDNN runs a 1×1 convolution as a batch over the images."""
-    return traced.gemm.batch > 1 and (SHARED_INPUT in traced.remarks or traced.gemm.compute != "auto")
 
 
 def _precision(text: str) -> str:

@@ -10,6 +10,8 @@ from gemmscope.present.cautions import provenance
 from gemmscope.present.exported import Metric
 from gemmscope.present.tables import TERMINAL_COLUMNS, Table
 from gemmscope.program.account import text as account_text
+from gemmscope.program.account.ledger import account_of
+from gemmscope.program.account.metrics import of_step
 from gemmscope.program.advise import picture
 from gemmscope.program.advise import verdict as analysis
 from gemmscope.program.advise.change import Change
@@ -62,7 +64,12 @@ def table_of(advice: Advice) -> pd.DataFrame:
 
 def metrics(run: AdviseRun) -> list[Metric]:
     bursts = (result.timing for result in run.results if isinstance(result, Replayed) and result.method.pace == "burst")
-    return [timings.metric(timing, "Replay", str(timing.gemm)) for timing in bursts]
+    step = of_step(account_of(run.spec.traced, run.spec.untraced_us)) if run.spec.traced else []
+    # A changed program calls other GEMMs.
+    return [
+        *step,
+        *(timings.metric(timing, "Replay", str(timing.gemm))._replace(required=not step) for timing in bursts),
+    ]
 
 
 def changes_as_text(advice: Advice) -> str:

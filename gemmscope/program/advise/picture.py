@@ -1,6 +1,5 @@
-"""The picture of a program: its summary, with the charts of its step and of what the changes save."""
+"""The picture of a program: the account of its step, beside what the changes save."""
 
-import dataclasses
 from functools import partial
 
 import plotly.graph_objects as go
@@ -9,16 +8,21 @@ from gemmscope.core.wording import call_label, counted, duration, percent, run_t
 from gemmscope.present.exported import Slice
 from gemmscope.present.frame import finish, lines
 from gemmscope.present.style import BLUE, GREY
-from gemmscope.present.summary import Chart, Headline, Summary, summarise
+from gemmscope.present.summary import Chart, Headline, Summary, drawn, summarise
 from gemmscope.present.tables import Table
 from gemmscope.present.timeline import time_unit
+from gemmscope.program.account import figures as account_figures
+from gemmscope.program.account import text as account_text
 from gemmscope.program.advise import verdict as analysis
+from gemmscope.program.advise import waterfall
+from gemmscope.program.advise.change import GPU_TIME
 from gemmscope.program.advise.replays import TOLERANCE
 from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.advise.verdict import Advice
 from gemmscope.program.trace import figures as trace
-from gemmscope.program.trace import gemms, host
+from gemmscope.program.trace import verdict as trace_analysis
 from gemmscope.program.trace.spec import TraceRun
+from gemmscope.program.trials import text as trial_text
 
 _GEMMS_CHARTED = 10
 
@@ -37,91 +41,113 @@ def slices(run: AdviseRun) -> list[Slice]:
 
 
 def summary(run: AdviseRun | TraceRun, zoom: tuple[float, float] | None = None, cut_idle: bool = True) -> Summary:
-    """`zoom` is the part of the timeline's axis that is drawn in detail."""
+    """`zoom` is the part of a timeline's axis that is drawn."""
     advice, recorded = analysis.of_run(run), traced(run)
-    of_trace = trace.summary(recorded, zoom, cut_idle) if recorded else None
-    findings = [f"{place}. {change}. {' '.join(change.paragraphs)}" for place, change in enumerate(advice.changes, 1)]
-    if isinstance(run, TraceRun):
-        assert of_trace
-        return dataclasses.replace(of_trace, findings=findings)
-    savings = [Chart("savings", "Savings", partial(_savings, run, advice))]
-    charts = [*(of_trace.main if of_trace else ()), *(savings if any(c.saved_us for c in advice.changes) else ())]
-    replays = [Chart("replays", "Replays", partial(_replays, run, advice))] if advice.replays else []
-    main, others = (charts, replays) if charts else (replays, [])
+    account, trials = advice.account, advice.spec.trials
+    main = [Chart("savings", "Savings", partial(waterfall.chart, run, advice))] if waterfall.has_bars(advice) else []
+    others = [Chart("replays", "Replays", partial(_replays, run, advice))] if advice.replays else []
+    cautions = [*analysis.cautions(advice), *(trial_text.cautions(trials) if trials else ())]
+    if recorded and account:
+        main.insert(0, Chart("account", "Account", partial(account_figures.chart, recorded, account)))
+        step = Chart("step", "One step", partial(account_figures.timeline, recorded, account, zoom))
+        whole = partial(trace.whole_timeline, recorded, zoom, cut_idle)
+        others = [
+            *([step] if account.steps.repeats else []),
+            Chart("timeline", "Whole trace" if account.steps.repeats else "Timeline", whole),
+            Chart("kernels", "Time by kernel", partial(trace.by_kernel, recorded)),
+            *others,
+        ]
+        cautions += account_text.cautions(account)
+    elif not main:
+        main, others = others, []
     return summarise(
         run,
-        question="What should I change in my program, and what does that save?",
-        title=title(run),
-        verdict=analysis.verdict(advice),
+        question="Where does my program's time go, and what should I change?",
+        title=trace.title(run) if isinstance(run, TraceRun) else title(run),
+        verdict=_of_trace(run, advice) if isinstance(run, TraceRun) else analysis.verdict(advice),
         headlines=_headlines(advice),
         main=main,
-        others=[*others, *(of_trace.others if of_trace else ())],
-        table=of_trace.table if of_trace and not advice.called else partial(_gemm_table, advice),
-        findings=findings,
-        cautions=list(analysis.cautions(advice)),
+        others=others,
+        table=partial(_table, advice),
+        findings=_findings(advice),
+        cautions=list(dict.fromkeys(cautions)),
     )
 
 
-def charts(run: AdviseRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
+def charts(run: AdviseRun | TraceRun) -> dict[str, go.Figure]:
+    shown = summary(run)
+    return drawn([*shown.main, *shown.others])
+
+
+def _of_trace(run: TraceRun, advice: Advice) -> str:
+    """Nothing was replayed, so where there is no lead, the account is the answer."""
+    if advice.changes[0].kind != "nothing" and not advice.changes[0].is_limit:
+        return analysis.verdict(advice)
+    sentences = [account_text.sentence(advice.program.account, trace_analysis.subject(run))]
+    if len(run.results[0].streams) > 1:
+        sentences.append(trace_analysis.overlap(run.results[0]))
+    return " ".join(f"{sentence}." for sentence in sentences)
+
+
+def _table(advice: Advice) -> Table:
+    if advice.spec.traced and not advice.called:
+        return trace.kernel_table(advice.spec.traced)
+    return advice.gemm_table()
+
+
+def _findings(advice: Advice) -> list[str]:
+    """The trials, the other changes and the account, with an empty line between them."""
+    untried = [change for change in advice.changes if change.evidence != "trial" and change.kind != "nothing"]
+    parts = [
+        trial_text.as_text(advice.spec.trials) if advice.spec.trials else "",
+        *(f"{place}. {change}. {' '.join(change.paragraphs)}" for place, change in enumerate(untried, 1)),
+        account_text.as_text(advice.account) if advice.account else "",
+    ]
+    return [line for part in filter(None, parts) for line in ("", part)][1:]
 
 
 def _headlines(advice: Advice) -> list[Headline]:
-    best = next((change for change in advice.changes if change.saved_us), advice.changes[0])
-    saving = Headline("Largest saving", "None measured")
-    if best.saved_us and best.share:
-        note = f"{percent(best.share)} of {duration(advice.step_us)}" + (f", in {best.scope}" if best.scope else "")
-        saving = Headline("Saving at best" if best.condition else "Predicted saving", duration(best.saved_us), note)
-    if not advice.spec.traced:
-        calls = counted(sum(call.calls for call in advice.called), "call")
-        replayed = Headline("Replayed", f"{len(advice.replays):,}", f"of {counted(len(advice.called), 'shape')}")
-        return [saving, Headline("GEMM time", duration(advice.step_us), calls), replayed]
-    recorded = advice.spec.traced.results[0]
-    share = min(1.0, gemms.times(recorded)["total_us"].sum() / advice.step_us)
-    pace = host.pace(recorded)
-    matching = sum(replay.matches for replay in advice.replays.values())
-    return [
-        saving,
-        Headline("GPU busy", percent(pace.busy_share) if pace.known else "Unknown", "after the warm-up"),
-        Headline("In GEMMs", percent(share), f"of the program, in {counted(len(advice.called), 'shape')}"),
-        Headline("Replays that match", f"{matching} of {len(advice.replays)}", f"within {TOLERANCE:.0%} of the trace"),
-    ]
+    if advice.account:
+        return [*account_figures.headlines(advice.account), *_first_change(advice)]
+    calls = counted(sum(call.calls for call in advice.called), "call")
+    replayed = Headline("Replayed", f"{len(advice.replays):,}", f"of {counted(len(advice.called), 'shape')}")
+    saving = _first_change(advice) or [Headline("Largest saving", "None measured")]
+    return [*saving, Headline("GEMM time", duration(advice.step_us), calls), replayed]
 
 
-def _savings(run: AdviseRun, advice: Advice) -> go.Figure:
-    shown = [change for change in advice.changes if change.saved_us]
-    saved = [change.saved_us or 0 for change in shown]
-    series = {"remains": [advice.step_us - time_us for time_us in saved], "saved": saved}
-    labels = [", ".join(filter(None, [change.title, change.condition])) for change in shown]
-    figure = _bars(labels, series, "stack", "Time of the program" if traced(run) else "GEMM time", letters=28)
-    figure.update_traces(
-        text=[percent(change.share or 0) for change in shown], textposition="auto", selector={"name": "saved"}
-    )
-    note = "The savings of changes to the same GEMMs do not add up"
-    return finish(figure, run, "What each change saves by itself", [note], height=30 + 56 * len(shown), left=170)
+def _first_change(advice: Advice) -> list[Headline]:
+    """It is about the change that the verdict names, and no other."""
+    top, trials = advice.changes[0], advice.spec.trials
+    if top.evidence == "trial" and trials and (best := trials.everything) and best.after:
+        after_us = 1000 * best.after.ms
+        gain = waterfall.start_us(advice) / after_us
+        return [Headline("With the changes", duration(after_us), f"{gain:.2f}× as fast, measured")]
+    if top.saved_us and top.share:
+        label = "Saving at best" if top.condition or top.scope == GPU_TIME else "Predicted saving"
+        note = f"{percent(top.share)} of {duration(advice.step_us)}" + (f", in {top.scope}" if top.scope else "")
+        return [Headline(label, duration(top.saved_us), note)]
+    if waterfall.is_lead(top) and advice.step_us:
+        return [Headline("At stake", duration(min(top.at_stake_us, advice.step_us)), "the saving is not measured")]
+    return []
 
 
-def _replays(run: AdviseRun, advice: Advice) -> go.Figure:
+def _replays(run: AdviseRun | TraceRun, advice: Advice) -> go.Figure:
     shown = sorted(advice.replays.values(), key=lambda replay: -replay.total_us)[:_GEMMS_CHARTED]
-    series = {"in the trace": [replay.total_us for replay in shown]} if traced(run) else {}
-    series["replayed"] = [replay.call.calls * replay.time_us for replay in shown]
-    figure = _bars([call_label(replay.call.gemm) for replay in shown], series, "group", "Calls × time")
-    note = f"The {len(shown)} costliest of {counted(len(advice.replays), 'replayed GEMM')}; M×N×K, row-major"
-    return finish(figure, run, analysis.verdict(advice), [note], height=30 + 36 * len(shown), left=240)
-
-
-def _bars(labels: list[str], series: dict[str, list[float]], mode: str, axis: str, letters: int = 38) -> go.Figure:
+    series = {("in the trace", GREY): [replay.total_us for replay in shown]} if traced(run) else {}
+    series["replayed", BLUE] = [replay.call.calls * replay.time_us for replay in shown]
     unit, unit_us = time_unit(max(map(max, series.values())))
-    figure, places = go.Figure(), list(range(len(labels)))
-    for (name, times_us), colour in zip(series.items(), (GREY, BLUE)[-len(series) :], strict=True):
+    figure, places = go.Figure(), list(range(len(shown)))
+    for (name, colour), times_us in series.items():
         hover = {"hovertext": [f"{name}: {duration(time_us)}" for time_us in times_us], "hoverinfo": "text"}
         lengths = [time_us / unit_us for time_us in times_us]
         figure.add_bar(name=name, orientation="h", y=places, x=lengths, marker_color=colour, **hover)
-    ticks = {"tickvals": places, "ticktext": [lines(words, width=letters) for words in labels], "tickfont_size": 11}
-    figure.update_yaxes(range=[len(labels) - 0.4, -0.6], showgrid=False, fixedrange=True, **ticks)
-    figure.update_xaxes(title=f"{axis} ({unit})", rangemode="tozero")
-    return figure.update_layout(barmode=mode)
-
-
-def _gemm_table(advice: Advice) -> Table:
-    return advice.gemm_table()
+    labels = [lines(call_label(replay.call.gemm), width=38) for replay in shown]
+    ticks = {"tickvals": places, "ticktext": labels, "tickfont_size": 11}
+    figure.update_yaxes(range=[len(shown) - 0.4, -0.6], showgrid=False, fixedrange=True, **ticks)
+    figure.update_xaxes(title=f"Calls × time ({unit})", rangemode="tozero")
+    figure.update_layout(barmode="group")
+    matching = sum(replay.matches for replay in advice.replays.values())
+    agreement = f"{matching} of {counted(len(advice.replays), 'replay')} came within {TOLERANCE:.0%} of the trace."
+    note = f"The {len(shown)} costliest of {counted(len(advice.replays), 'replayed GEMM')}; M×N×K, row-major"
+    heading = agreement if traced(run) else analysis.verdict(advice)
+    return finish(figure, run, heading, [note], height=30 + 36 * len(shown), left=240)

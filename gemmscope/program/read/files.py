@@ -25,6 +25,7 @@ MOST_TRACE_BYTES = 2**30
 """For a PyTorch profiler trace."""
 
 _ENCODINGS = ["utf_8", "cp1252", "utf_16"]
+_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _RUN_FILE = re.compile(rb'(\xef\xbb\xbf)?\s*\{(?=.*"format"\s*:)(?=.*"experiment"\s*:)', re.DOTALL)
 
 
@@ -40,18 +41,22 @@ def read(content: bytes, source: FileSource) -> Understood:
         return logs.read(content) or _read_text(_as_utf8(content), source)
 
 
-def read_run(content: bytes, name: str) -> Run:
+def run_in(file: BinaryIO, name: str) -> Run:
     """One of gemmscope's runs, or a trace of PyTorch's profiler as one. Either may be compressed."""
-    with _named(name):
-        content = _unpacked(content)
-        return profiler.parse(content).run(name) if profiler.is_trace(content) else store.loads(content)
+    content = _unpacked(within_limit(file))
+    if profiler.is_trace(content):
+        return profiler.parse(content).run(name)
+    if not _JSON.match(content) and _holds_gemms(content):
+        raise Refusal("it lists GEMMs and holds no measurement: `gemmscope advise -o run.json` on it makes a run")
+    return store.loads(content)
 
 
 def read_trace(content: bytes, name: str) -> TraceRun | AdviseRun:
-    run = read_run(content, name)
-    if not isinstance(run, TraceRun | AdviseRun):
-        raise Refusal(f"cannot read {name}: that is a run of {run.experiment}, which the Runs page opens")
-    return run
+    with _named(name):
+        run = run_in(io.BytesIO(content), name)
+        if not isinstance(run, TraceRun | AdviseRun):
+            raise Refusal(f"that is a run of {run.experiment}, which the Runs page opens")
+        return run
 
 
 def read_any(content: bytes, source: FileSource) -> TraceRun | AdviseRun | Understood:
@@ -97,9 +102,16 @@ def _unpacked(content: bytes) -> bytes:
         except OSError as error:
             raise Refusal(f"it is a Zstandard file that is damaged or cut short ({error})") from None
     if len(content) > (most := _limit(content)):
-        remedy = "profile fewer steps" if profiler.is_trace(content) else "split it"
-        raise Refusal(f"it is larger than {most // 2**20:,} MB, which is the limit: {remedy}")
+        remedy = ": profile fewer steps" if profiler.is_trace(content) else "" if _JSON.match(content) else ": split it"
+        raise Refusal(f"it is larger than {most // 2**20:,} MB, which is the limit{remedy}")
     return content
+
+
+def _holds_gemms(content: bytes) -> bool:
+    try:
+        return bool(read(content[: profiler.HEADER_BYTES], FileSource(file="it")).shapes)
+    except Refusal:
+        return False
 
 
 def _limit(start: bytes) -> int:

@@ -1,21 +1,17 @@
 """A traced program: its timeline by stream, and its GPU time by kernel."""
 
-from functools import partial
-
 import pandas as pd
 import plotly.graph_objects as go
 
 from gemmscope.core.kernel import TensorUse
-from gemmscope.core.wording import counted, duration, listed, percent, printable, run_title
+from gemmscope.core.wording import counted, listed, percent, printable, run_title
 from gemmscope.gpu.names import short_name
 from gemmscope.present import timeline
 from gemmscope.present.cautions import provenance
 from gemmscope.present.frame import finish, lines, text
 from gemmscope.present.style import TENSOR_COLOURS, tensor_label
-from gemmscope.present.summary import Chart, Headline, Summary, summarise
 from gemmscope.present.tables import Column, Table, readable
 from gemmscope.program.trace import gemm_table, timeline_figure
-from gemmscope.program.trace import metrics as trace_metrics
 from gemmscope.program.trace import verdict as analysis
 from gemmscope.program.trace.gemms import unshaped_note
 from gemmscope.program.trace.spec import NO_GEMM, NO_ROUTINE, Trace, TraceRun
@@ -50,47 +46,12 @@ def table(run: TraceRun) -> pd.DataFrame:
     return rows.join(gemm_table.by_kernel(trace), on="full_name").fillna({"gemms": ""})
 
 
-metrics = trace_metrics.metrics
-
-
 def title(run: TraceRun) -> str:
     return run_title(run.conditions.card, f"Trace of {analysis.subject(run).replace('The ', 'a ', 1)}")
 
 
-def summary(run: TraceRun, zoom: tuple[float, float] | None = None, cut_idle: bool = True) -> Summary:
-    """`zoom` is the part of the timeline's axis that is drawn in detail."""
-    return summarise(
-        run,
-        question="Which GEMMs and kernels does my program run, and on which cores?",
-        title=title(run),
-        verdict=verdict(run),
-        headlines=_headlines(run.results[0]),
-        main=[Chart("timeline", "Timeline", partial(_timeline, run, zoom, cut_idle))],
-        others=[Chart("kernels", "Time by kernel", partial(_kernels, run))],
-        table=partial(gemm_table.of_trace if run.results[0].gemms else kernel_table, run),
-        cautions=list(unshaped_note(run.results[0])) if run.results[0].gemms else [],
-    )
-
-
 def charts(run: TraceRun, zoom: tuple[float, float] | None = None, cut_idle: bool = True) -> dict[str, go.Figure]:
-    return summary(run, zoom, cut_idle).figures()
-
-
-def _headlines(trace: Trace) -> list[Headline]:
-    unknown = analysis.share(trace, "unknown")
-    if unknown > 0.5 and trace.gemms:
-        use = Headline("In GEMMs", percent(analysis.gemm_share(trace)), f"in {counted(len(trace.gemms), 'shape')}")
-    elif all(function.tensor.answer == "unknown" for function in trace.functions):
-        use = Headline("On tensor cores", "Unknown", "of the GPU time")
-    else:
-        rest = f"; {percent(unknown)} is unknown" if unknown else ""
-        use = Headline("On tensor cores", percent(analysis.share(trace, "yes")), f"of the GPU time{rest}")
-    return [
-        Headline("GPU time", duration(analysis.launches(trace)["length"].sum()), "summed over all kernels"),
-        use,
-        Headline("Kernel launches", f"{len(trace.shape):,}", f"on {counted(len(trace.streams), 'stream')}"),
-        Headline("Streams overlapped", percent(analysis.overlapped_share(trace)), "of the busy time"),
-    ]
+    return {"timeline": whole_timeline(run, zoom, cut_idle), "kernels": by_kernel(run)}
 
 
 def kernel_table(run: TraceRun) -> Table:
@@ -173,11 +134,17 @@ def _in_routines(trace: Trace) -> list[str]:
     return [f"GPU time inside library routines: {listed(named)}"]
 
 
-def _timeline(run: TraceRun, zoom: tuple[float, float] | None, cut_idle: bool) -> go.Figure:
-    return timeline_figure.chart(run, view(run.results[0], cut_idle=cut_idle), zoom, _details(run))
+def whole_timeline(run: TraceRun, zoom: tuple[float, float] | None = None, cut_idle: bool = True) -> go.Figure:
+    """`zoom` is the part of its axis that is drawn."""
+    shown = view(run.results[0], cut_idle=cut_idle)
+    axis = "Time after the warm-up" if shown.warm_up_us else "Time"
+    if len(shown.gaps):
+        axis += " without the long idle gaps"
+    heading = f"The whole trace of {analysis.program_name(run.spec)}. {analysis.overlap(run.results[0])}."
+    return timeline_figure.chart(run, shown, zoom, heading, axis, [*filter(None, [shown.cuts]), *_details(run)])
 
 
-def _kernels(run: TraceRun) -> go.Figure:
+def by_kernel(run: TraceRun) -> go.Figure:
     every = table(run)
     rows = every[:_KERNELS_CHARTED]
     unit, unit_us = timeline.time_unit(rows["time_us"].max())
@@ -207,4 +174,5 @@ def _kernels(run: TraceRun) -> go.Figure:
     note = "Beside each bar: its share of the GPU time, its launches and its commonest tensor instruction"
     left_out = [f"Not shown: {counted(len(rest), 'kernel')} with {percent(rest['percent'].sum() / 100)} of the time"]
     details = [note, *left_out[: len(rest)], *_details(run)]
-    return finish(figure, run, verdict(run), details, height=20 + 24 * len(rows), left=300)
+    heading = f"GPU time by kernel, over the whole trace of {analysis.program_name(run.spec)}."
+    return finish(figure, run, heading, details, height=20 + 24 * len(rows), left=300)

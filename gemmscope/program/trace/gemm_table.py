@@ -13,8 +13,11 @@ from gemmscope.present.tables import Column, Table, readable
 from gemmscope.program.shapes import padding
 from gemmscope.program.trace import gemms
 from gemmscope.program.trace.called import Called, in_trace
-from gemmscope.program.trace.spec import Trace, TraceRun
+from gemmscope.program.trace.spec import NO_GEMM, Trace, TraceRun
 from gemmscope.program.trace.verdict import launches
+
+LAYER_NUMBER = r"(?<=[._])\d+(?=\.|$)"
+"""In a module's name."""
 
 
 class Replayed(Protocol):
@@ -45,6 +48,8 @@ def table_of(
         main = zip(trace.gemms, gemms.times(trace)["function"], strict=True)
         names = {(traced.gemm, traced.routine): short_name(trace.functions[function].name) for traced, function in main}
         frame["kernel"] = [names[call.gemm, call.routine] for call in called]
+        callers = _callers(trace)
+        frame["caller"] = [callers.get(call.gemm, "") for call in called]
     frame["share"] = 100 * totals_us / (whole_us or 1)
     columns = [
         Column("shape", "GEMM (M×N×K)"),
@@ -54,6 +59,7 @@ def table_of(
         Column("replay_us", "Replay (µs)", "%.1f"),
         Column("share", "Share (%)", "%.1f"),
         Column("tflops", rate_unit(call.gemm for call in called), "%.1f"),
+        Column("caller", "Called by"),
         Column("gb_per_s", "GB/s", "%.0f"),
         Column("aligned", "Aligned"),
         Column("kernel", "Kernel"),
@@ -82,6 +88,19 @@ def details(gemm: Gemm, time_us: float) -> dict[str, object]:
     time_us = max(time_us, 0.001)
     rates = {rate_unit([gemm]): stats.tflops(gemm, time_us), "GB/s": gemm.moved_bytes / time_us / 1000}
     return {"GEMM (M×N×K)": call_label(gemm)} | {unit: figures(rate) for unit, rate in rates.items()}
+
+
+def _callers(trace: Trace) -> dict[Gemm, str]:
+    """For each GEMM, the line and module that spent most time in it."""
+    if not (trace.origin and trace.gemms):
+        return {}
+    modules = pd.Series([*(origin.module for origin in trace.origins), ""]).str.replace(LAYER_NUMBER, "*", regex=True)
+    labels = pd.Series([*(f"{origin.line} " for origin in trace.origins), ""]) + modules.str.replace(
+        r".*\.(?=(.+\.){3})", "…", regex=True
+    )
+    rows = launches(trace).assign(caller=labels.str.strip().to_numpy()[list(trace.origin)])
+    times = rows[(rows["gemm"] != NO_GEMM) & (rows["caller"] != "")].groupby(["gemm", "caller"])["length"].sum()
+    return {trace.gemms[gemm].gemm: caller for gemm, caller in times.sort_values().index}
 
 
 def _row(call: Called, replay: Replayed | None) -> dict[str, object]:

@@ -6,20 +6,23 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from gemmscope.core.kernel import KernelInfo
+from gemmscope.core.kernel import KernelInfo, TensorUse
 from gemmscope.core.wording import duration, figures
 from gemmscope.gpu.names import short_name
 from gemmscope.present import timeline
 from gemmscope.present.exported import Slice, kernel_details
-from gemmscope.present.frame import finish, text
+from gemmscope.present.frame import finish, lines, text
 from gemmscope.present.style import BLUE, GREY, TENSOR_COLOURS, tensor_label
 from gemmscope.program.trace import gemm_table, gemms
 from gemmscope.program.trace import verdict as analysis
-from gemmscope.program.trace.spec import NO_GEMM, Copy, Trace, TraceRun
-from gemmscope.program.trace.verdict import verdict
+from gemmscope.program.trace.spec import NO_GEMM, NO_ORIGIN, Copy, Origin, Trace, TraceRun
 from gemmscope.program.trace.view import View, busy_shares
 
 _MOST_BARS = 2000
+# So few, widened to a pixel each, add under 1% to a row.
+_MOST_WIDENED = 5
+# Above this, outlines would hide the bars themselves.
+_MOST_OUTLINED = 150
 _STEPS = 500
 _ROW_HEIGHT = 0.66
 # For a step that was mostly idle, and for one that was mostly busy.
@@ -50,7 +53,10 @@ def slices(run: TraceRun) -> list[Slice]:
     ]
 
 
-def chart(run: TraceRun, shown: View, zoom: tuple[float, float] | None, notes: Sequence[str]) -> go.Figure:
+def chart(
+    run: TraceRun, shown: View, zoom: tuple[float, float] | None, title: str, axis: str, notes: Sequence[str]
+) -> go.Figure:
+    """Only what lies within `zoom` is drawn, and the axis ends there too."""
     trace, count = run.results[0], len(shown.labels)
     unit, unit_us = timeline.time_unit(shown.span_us)
     first, last = np.clip(np.multiply(zoom, unit_us), 0, shown.span_us) if zoom else (0.0, shown.span_us)
@@ -58,13 +64,7 @@ def chart(run: TraceRun, shown: View, zoom: tuple[float, float] | None, notes: S
         first, last = 0.0, shown.span_us
     rows = shown.launches[(shown.launches["end"] >= first) & (shown.launches["start"] <= last)]
     figure = go.Figure()
-    if len(rows) <= _MOST_BARS:
-        _add_bars(figure, trace, rows, unit_us)
-        method = "Bars are CUPTI's kernel records" + (", and its copy records" if trace.copies else "")
-    else:
-        most = _add_shares(figure, trace, rows, np.linspace(first, last, _STEPS + 1), unit_us)
-        step = duration((last - first) / _STEPS)
-        method = f"Height is the share of each {step} in which such work ran; a full row is {figures(100 * most)}%"
+    method = _add_work(figure, trace, rows, np.linspace(first, last, _STEPS + 1), unit_us)
     spans = analysis.overlapped(trace)
     spans = shown.drawn(spans[:, :1]) + spans - spans[:, :1]
     spans = spans[(spans[:, 1] >= first) & (spans[:, 0] <= last)]
@@ -74,20 +74,38 @@ def chart(run: TraceRun, shown: View, zoom: tuple[float, float] | None, notes: S
     _add_cuts(figure, shown, unit_us)
     ticks = {"tickvals": list(range(count)), "ticktext": [*map(text, shown.labels)]}
     figure.update_yaxes(range=[count - 0.5, -0.5], showgrid=False, fixedrange=True, **ticks)
-    axis = "Time after the warm-up" if shown.warm_up_us else "Time"
-    if len(shown.gaps):
-        axis += " without the long idle gaps"
-    figure.update_xaxes(title=f"{axis} ({unit})", range=[0, 1.005 * shown.span_us / unit_us])
-    details = [*filter(None, [method, shown.cuts]), *notes]
+    is_whole = last - first >= shown.span_us
+    figure.update_xaxes(title=f"{axis} ({unit})", range=[first / unit_us, (1.005 if is_whole else 1) * last / unit_us])
+    zoomed = [] if is_whole else [f"Zoomed to {duration(last - first)} of {duration(shown.span_us)}"]
     left = 30 + 7 * max(map(len, shown.labels))
-    return finish(figure, run, verdict(run), details, height=max(90, min(60 * count, 30 * count + 120)), left=left)
+    height = max(90, min(60 * count, 30 * count + 120))
+    return finish(figure, run, title, [*zoomed, method, *notes], height=height, left=left)
 
 
-def _add_shares(figure: go.Figure, trace: Trace, rows: pd.DataFrame, edges: np.ndarray, unit_us: float) -> float:
+def _add_work(figure: go.Figure, trace: Trace, rows: pd.DataFrame, edges: np.ndarray, unit_us: float) -> str:
+    """A bar is at least a pixel wide, so shorter work is drawn by its share of the time. Returns how to read it."""
+    step_us = edges[1] - edges[0]
+    is_narrow = rows["length"] < step_us
+    records = "Bars are kernel records" + (", and copy records" if (rows["answer"] == "copy").any() else "")
+    if is_narrow.sum() <= _MOST_WIDENED and len(rows) <= _MOST_BARS:
+        _add_bars(figure, trace, rows, unit_us)
+        return records
+    if is_narrow.all() or (~is_narrow).sum() > _MOST_BARS:
+        most = _add_shares(figure, trace, rows, edges, unit_us)
+        full = f"a full row is {figures(100 * most)}%"
+        return f"Height is the share of each {duration(step_us)} in which such work ran; {full}"
+    _add_bars(figure, trace, rows[~is_narrow], unit_us)
+    _add_shares(figure, trace, rows[is_narrow], edges, unit_us, full_row=1.0)
+    return f"{records}. For work under {duration(step_us)}, height is its share of that time"
+
+
+def _add_shares(
+    figure: go.Figure, trace: Trace, rows: pd.DataFrame, edges: np.ndarray, unit_us: float, full_row: float = 0
+) -> float:
     """Stacked areas, which draw as quickly for a million launches as for a few. Returns a full row's share."""
     by_row = {members["row"].iloc[0]: busy_shares(members, edges) for _, members in rows.groupby("row")}
     # A loop of tiny kernels keeps the GPU busy for a few percent of the time, which would not show.
-    most = float(max(np.sum(list(shares.values()), axis=0).max() for shares in by_row.values())) or 1.0
+    most = full_row or float(max(np.sum([*shares.values()], axis=0).max() for shares in by_row.values())) or 1.0
     x = np.repeat(edges / unit_us, 2)[1:-1]
     outlines: dict[str, list[np.ndarray]] = {}
     for row, by_answer in by_row.items():
@@ -98,12 +116,12 @@ def _add_shares(figure: go.Figure, trace: Trace, rows: pd.DataFrame, edges: np.n
                 np.array([np.r_[x, x[::-1], np.nan], np.r_[top, floor[::-1], np.nan]])
             )
             floor = top
+    named = {drawn.name for drawn in figure.data}
     for answer, parts in outlines.items():
-        uses = [function.tensor for function in trace.functions if function.tensor.answer == answer]
-        name = tensor_label(max(uses, key=lambda use: use.evidence == "name")) if uses else _COPY_LABEL
+        name = _legend(trace, answer)
         across, down = np.hstack(parts)
         area = {"mode": "none", "fill": "toself", "fillcolor": TENSOR_COLOURS.get(answer, BLUE), "hoverinfo": "skip"}
-        figure.add_scatter(name=name, x=across, y=down, **area)
+        figure.add_scatter(name=name, x=across, y=down, showlegend=name not in named, **area)
     return most
 
 
@@ -154,23 +172,47 @@ def _copy_name(copy: Copy) -> str:
     return f"{name} (pageable)" if copy.pageable else name
 
 
+def _legend(trace: Trace, answer: str) -> str:
+    """It names the weakest evidence for this answer."""
+    if answer == "copy":
+        return _COPY_LABEL
+    uses = [function.tensor for function in trace.functions if function.tensor.answer == answer]
+    by_name = TensorUse.model_validate({"answer": answer, "evidence": "name"})
+    return tensor_label(max(uses, key=lambda use: use.evidence == "name", default=by_name))
+
+
 def _add_bars(figure: go.Figure, trace: Trace, rows: pd.DataFrame, unit_us: float) -> None:
-    launched, moved = rows[rows["answer"] != "copy"], rows[rows["answer"] == "copy"]
-    kernels = {shape: _kernel(trace, shape) for shape in launched["shape"].unique()}
-    about = {
-        gemm: [f"{name}: {value}" for name, value in facts.items()] for gemm, facts in _gemm_details(trace).items()
-    }
-    columns = launched[["row", "start", "end", "shape", "true_start", "gemm"]].itertuples(index=False)
-    executions = [
-        timeline.Execution(row, start, end, kernels[shape], true_start, tuple(about[gemm]))
-        for row, start, end, shape, true_start, gemm in columns
-    ]
-    timeline.add_executions(figure, executions, unit_us)
-    if len(moved):
-        copies = [trace.copies[index] for index in moved["shape"]]
-        hovers = [
-            f"{_copy_name(copy)}<br>{copy.bytes:,} bytes in {duration(copy.duration_ns / 1000)}" for copy in copies
-        ]
-        bars = {"y": moved["row"], "base": moved["start"] / unit_us, "x": moved["length"] / unit_us}
-        style = {"orientation": "h", "width": _ROW_HEIGHT, "marker_color": BLUE, "marker_line_width": 0}
-        figure.add_bar(name=_COPY_LABEL, hovertext=hovers, hoverinfo="text", **bars, **style)
+    kernels = {shape: _kernel(trace, shape) for shape in rows["shape"][rows["answer"] != "copy"].unique()}
+    of_gemm = _gemm_details(trace)
+    origins = rows["origin"] if "origin" in rows else pd.Series(NO_ORIGIN, rows.index)
+    outline = {"color": "rgba(255,255,255,0.75)", "width": 0.7 if len(rows) <= _MOST_OUTLINED else 0}
+    for answer in (*TENSOR_COLOURS, "copy"):
+        own = rows[rows["answer"] == answer]
+        hovers = []
+        for shape, gemm, start_us, length_us, origin in zip(
+            own["shape"], own["gemm"], own["true_start"], own["length"], origins[own.index], strict=True
+        ):
+            if answer == "copy":
+                name, facts = _copy_name(trace.copies[shape]), dict[str, object](bytes=f"{trace.copies[shape].bytes:,}")
+            else:
+                name, facts = kernels[shape].name[:280], {**kernel_details(kernels[shape]), **of_gemm[gemm]}
+            whose = [] if origin == NO_ORIGIN else [_whose(trace.origins[origin])]
+            when = timeline.when(start_us, length_us)
+            hovers.append(lines(*whose, name, *(f"{key}: {value}" for key, value in facts.items()), when))
+        if hovers:
+            figure.add_bar(
+                name=_legend(trace, answer),
+                orientation="h",
+                y=own["row"],
+                base=own["start"] / unit_us,
+                x=(own["end"] - own["start"]) / unit_us,
+                width=_ROW_HEIGHT,
+                marker={"color": TENSOR_COLOURS.get(answer, BLUE), "line": outline},
+                hovertext=hovers,
+                hoverinfo="text",
+            )
+    figure.update_layout(barmode="overlay")
+
+
+def _whose(origin: Origin) -> str:
+    return ", ".join(filter(None, [origin.operator, origin.phase, origin.module, origin.line]))

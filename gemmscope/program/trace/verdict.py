@@ -104,15 +104,18 @@ def verdict(run: TraceRun) -> str:
     trace = run.results[0]
     # A profiler trace has no SASS, and the names of cuBLAS's kernels say nothing of tensor cores.
     use = _time_in_gemms(run) if run.spec.profile and trace.gemms else _time_on_tensor_cores(run)
+    return " ".join(f"{sentence}." for sentence in (use, overlap(trace), *_copied(trace), *gaps_in(trace)))
+
+
+def overlap(trace: Trace) -> str:
+    """A sentence without its full stop."""
     if len(trace.streams) == 1:
-        overlap = "All ran on one stream"
-    elif len(trace.streams) == len(trace.processes):
-        overlap = f"Its {len(trace.processes)} processes used one stream each"
-    elif len(overlapped(trace)):
-        overlap = f"Its {len(trace.streams)} streams overlapped for {percent(overlapped_share(trace))} of the busy time"
-    else:
-        overlap = f"Its {len(trace.streams)} streams never overlapped{_where_apart(trace)}"
-    return " ".join(f"{sentence}." for sentence in (use, overlap, *_copied(trace), *gaps_in(trace)))
+        return "All ran on one stream"
+    if len(trace.streams) == len(trace.processes):
+        return f"Its {len(trace.processes)} processes used one stream each"
+    if len(overlapped(trace)):
+        return f"Its {len(trace.streams)} streams overlapped for {percent(overlapped_share(trace))} of the busy time"
+    return f"Its {len(trace.streams)} streams never overlapped{_where_apart(trace)}"
 
 
 def gemm_share(trace: Trace) -> float:

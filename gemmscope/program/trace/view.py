@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gemmscope.core.wording import counted, duration, percent
-from gemmscope.program.trace.host import warm_up_end_us
-from gemmscope.program.trace.spec import Trace
-from gemmscope.program.trace.verdict import activity, busy, stream_names
+from gemmscope.program.trace.spec import NO_GEMM, Trace
+from gemmscope.program.trace.verdict import activity, busy, launches, stream_names
 
 _MOST_CUTS = 40
 # As shares of the time that stays: a gap is cut when it is longer than the first, and keeps the second.
@@ -16,6 +15,9 @@ _LONG_GAP, _KEPT_OF_GAP = 0.05, 0.004
 _MOST_ROWS = 16
 # A warm-up is cut if it would take more of the axis than the first share, and has less of the work than the second.
 _WIDE_WARM_UP, _LIGHT_WARM_UP = 0.2, 0.3
+# What precedes the first GEMM is set-up if it has less than this share of the kernels' time.
+_SET_UP = 0.25
+_FEWEST_IN_A_LOOP = 30
 
 
 class View(NamedTuple):
@@ -69,7 +71,7 @@ def _cut(trace: Trace) -> View:
     """A first step waits for each kernel's code in turn, which makes too many gaps to cut one by one."""
     rows = activity(trace)
     whole = View(rows, [], *_long_gaps(busy(rows)))
-    steady = rows[rows["end"] >= warm_up_end_us(trace)]
+    steady = rows[rows["end"] >= _warm_up_end_us(trace)]
     begin_us = float(steady["start"].min())
     share = 1 - steady["length"].sum() / (rows["length"].sum() or 1)
     drawn_begin, drawn_end = whole.drawn(np.array([begin_us, rows["end"].max()]))
@@ -81,6 +83,18 @@ def _cut(trace: Trace) -> View:
     ):
         return View(steady, [], *_long_gaps(busy(steady), begin_us), begin_us, float(share))
     return whole
+
+
+def _warm_up_end_us(trace: Trace) -> float:
+    """At the last function in the first half of the launches that waits for its code. 0 where there is no loop."""
+    rows = launches(trace).sort_values("start", kind="stable")
+    process = pd.factorize(pd.Series([name for name, _ in stream_names(trace)]))[0]
+    is_new = ~rows.assign(process=process[rows["stream"]]).duplicated(["process", "function"]).to_numpy()
+    first = int(np.argmax(rows["gemm"] != NO_GEMM))
+    if rows["length"][:first].sum() >= _SET_UP * rows["length"].sum():
+        first = 0
+    first += np.flatnonzero(is_new[first:][: (len(rows) - first) // 2]).max(initial=0)
+    return float(rows["start"].iloc[first]) if len(rows) - first >= _FEWEST_IN_A_LOOP else 0.0
 
 
 def busy_shares(rows: pd.DataFrame, edges: np.ndarray) -> dict[str, np.ndarray]:

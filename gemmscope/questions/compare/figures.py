@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from gemmscope.core import stats
 from gemmscope.core.run import Run
-from gemmscope.core.wording import capitalised, counted, figures, gpu_name, listed, shortened
+from gemmscope.core.wording import capitalised, counted, duration, figures, gpu_name, listed, shortened
 from gemmscope.present.cautions import cautions, provenance
 from gemmscope.present.frame import LOG_FROM, finish, lines, text
 from gemmscope.present.style import BLUE, BROWN, GREEN, GREY, KERNEL_COLOURS, ORANGE, PURPLE, SKY, VERMILION
@@ -33,6 +33,8 @@ def verdict(comparison: Comparison) -> str:
     baseline, subject = (f"A ({a})", f"B ({b})") if a != b else ("A", "B")
     worse, better, overall = comparison.having("worse"), comparison.having("better"), comparison.overall
     total = counted(len(comparison.differences), "point")
+    if step := comparison.step:
+        return _of_steps(comparison, step, baseline, subject)
     if not comparison.passes:
         sentences = [f"FAIL: {subject} {listed(shortfalls(comparison, baseline))}."]
     elif better:
@@ -53,6 +55,23 @@ def verdict(comparison: Comparison) -> str:
             sentences.append(f"The largest {kind} is {_move(first)} in {first.unit}, for {shortened(first.label, 90)}.")
     unmatched = {"A": comparison.only_in_a - len(comparison.lacking), "B": comparison.only_in_b}
     sentences += [f"Only {run} has {counted(count, 'further point')}." for run, count in unmatched.items() if count]
+    return " ".join(sentences)
+
+
+def _of_steps(comparison: Comparison, step: Difference, baseline: str, subject: str) -> str:
+    before, after = (duration(1000 * stats.median(samples)) for samples in (step.a, step.b))
+    how = {"better": "shorter", "worse": "longer"}.get(step.outcome)
+    change = f"{abs(step.change):.0%} {how}" if how else "no measurable difference"
+    result = "PASS" if comparison.passes else "FAIL"
+    sentences = [f"{result}: a step takes {before} in {baseline} and {after} in {subject}, {change}."]
+    parts = [part for part in comparison.differences if part.role == "part" and part.outcome != "inside the noise"]
+    moves = {part.x: stats.median(part.b) - stats.median(part.a) for part in parts}
+    largest = sorted((kind for kind in moves if abs(moves[kind]) >= 0.01 * step.a[0]), key=lambda k: -abs(moves[k]))
+    if largest:
+        named = (f"{kind} {'+' if moves[kind] > 0 else '−'}{duration(1000 * abs(moves[kind]))}" for kind in largest[:4])
+        sentences.append(f"By kind: {listed(named)}.")
+    if not comparison.passes and step.outcome != "worse":
+        sentences.append(f"{subject} {listed(shortfalls(comparison, baseline))}.")
     return " ".join(sentences)
 
 
@@ -123,10 +142,16 @@ def summary(comparison: Comparison) -> Summary:
     for largest in (worse or better)[:1]:
         change = f"{largest.change:+.1%}" if math.isfinite(largest.change) else "from zero"
         headlines.append(Headline("Largest loss" if worse else "Largest gain", change, shortened(largest.label, 50)))
+    if step := comparison.step:
+        headlines[1:] = [
+            Headline("Step in A", duration(1000 * stats.median(step.a))),
+            Headline("Step in B", duration(1000 * stats.median(step.b))),
+            Headline("Change", f"{step.change:+.1%}", f"with a noise of {step.noise:.1%}"),
+        ]
     overlays = _overlays(comparison)
     changes = [Chart("changes", "Changes", partial(_changes, comparison))] if overlays else []
     # Among many curves nobody finds the points that fail.
-    shown = [*changes, *overlays] if worse else [*overlays, *changes]
+    shown = [*changes, *overlays] if worse and not step else [*overlays, *changes]
     return Summary(
         question="Is run B slower than run A?",
         title=f"{b.experiment}: {gpu_name(b.conditions.card)} against {gpu_name(a.conditions.card)}",
@@ -184,6 +209,9 @@ def _readable_table(comparison: Comparison) -> Table:
         .assign(change=changes)
         .sort_values("outcome", key=lambda column: column.map(_URGENCY), kind="stable")
     )
+    # A step and its kinds come first, whatever their outcome.
+    of_step = [place for place, found in enumerate(comparison.differences) if found.role != "point"]
+    frame = pd.concat([frame.loc[of_step], frame.drop(index=of_step)])
     columns = [
         Column("outcome", "B is"),
         Column("change", "Change"),

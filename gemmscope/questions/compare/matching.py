@@ -74,7 +74,9 @@ def _median(metrics: list[Metric]) -> Metric:
 def _judge(a: Run, first: _Metrics, b: Run, second: _Metrics, drift: float, points: int) -> Comparison:
     differences = [_difference(metric, second[key], drift, points) for key, metric in first.items() if key in second]
     missing = tuple(Point(*metric[:4], metric.required) for key, metric in first.items() if key not in second)
-    return Comparison(a, b, differences, len(missing), len(second) - len(differences), drift, missing)
+    only_in_b = len(second) - len(differences)
+    differences = [found for found in differences if found.role != "part" or any(found.a) or any(found.b)]
+    return Comparison(a, b, differences, len(missing), only_in_b, drift, missing)
 
 
 def _difference(a: Metric, b: Metric, drift: float, points: int) -> Difference:
@@ -83,4 +85,6 @@ def _difference(a: Metric, b: Metric, drift: float, points: int) -> Difference:
     outcome: Outcome = "inside the noise"
     if abs(share) > noise:
         outcome = "better" if (share > 0) == a.higher_is_better else "worse"
-    return Difference(a.series, a.x, a.unit, a.samples, b.samples, share, noise, outcome, a.axis, a.higher_is_better)
+    return Difference(
+        a.series, a.x, a.unit, a.samples, b.samples, share, noise, outcome, a.axis, a.higher_is_better, a.role
+    )

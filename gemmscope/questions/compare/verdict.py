@@ -8,6 +8,7 @@ from gemmscope.core import stats
 from gemmscope.core.drift import DRIFT, Side, margin
 from gemmscope.core.run import Failure, Run
 from gemmscope.present.cautions import warnings
+from gemmscope.present.exported import Role
 
 Outcome = Literal["better", "worse", "inside the noise"]
 # A point with a wider margin than this many floors says little about a small change of the whole GPU.
@@ -45,6 +46,7 @@ class Difference(NamedTuple):
     outcome: Outcome
     axis: str
     higher_is_better: bool = True
+    role: Role = "point"
 
     @property
     def label(self) -> str:
@@ -92,7 +94,14 @@ class Comparison(NamedTuple):
         return self.b.program_ending
 
     @property
+    def step(self) -> Difference | None:
+        """Of two programs that both have steps."""
+        return next((found for found in self.differences if found.role == "whole"), None)
+
+    @property
     def overall(self) -> Overall | None:
+        if self.step:
+            return None
         widest = _STEADY_FLOORS * max(self.drift, DRIFT)
         steady = [found for found in self.differences if found.noise <= widest and math.isfinite(found.change)]
         if len(steady) < 2:
@@ -103,6 +112,8 @@ class Comparison(NamedTuple):
     @property
     def typical_loss(self) -> float:
         """For ranking runs: over the steady points where there are any, and otherwise over all."""
+        if self.step:
+            return self.step.loss
         losses = [found.loss for found in self.differences if math.isfinite(found.change)]
         return overall.loss if (overall := self.overall) else stats.median(losses or [0])
 
@@ -118,7 +129,9 @@ class Comparison(NamedTuple):
 
     def having(self, outcome: str) -> list[Difference]:
         """The largest change first."""
-        found = [difference for difference in self.differences if difference.outcome == outcome]
+        if outcome == "worse" and self.step and self.step.outcome == "better":
+            return []
+        found = [found for found in self.differences if found.outcome == outcome and found.role != "part"]
         return sorted(found, key=lambda difference: -abs(difference.change))
 
 

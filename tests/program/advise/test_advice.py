@@ -141,4 +141,4 @@ def test_overlap_is_left_out_where_pinning_leaves_it_too_little():
 def test_the_picture_of_advice_has_the_savings_and_what_tf32_costs():
     summary = catalog.summary(advised(traces.program(step("cublas:f32:4096"))))
     assert summary.verdict.startswith("Allow TF32") and "The price is a relative error of" in summary.verdict
-    assert [chart.name for chart in summary.main] == ["timeline", "savings"]
+    assert [chart.name for chart in summary.main] == ["account", "savings"]

@@ -99,7 +99,8 @@ def test_a_profile_takes_memory_in_proportion():
     files.read_trace(content, "p.json")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 3 * len(content)
+    # Every operator is kept, not only the GEMMs, since any of them may be behind a kernel.
+    assert peak < 4 * len(content)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 import json
 
+import numpy as np
+import pytest
+
 from gemmscope.program.trace import figures
 from gemmscope.questions.compare import matching
 from gemmscope.runs import perfetto
@@ -14,7 +17,17 @@ def test_a_long_trace_is_drawn_small_and_zooms_to_single_kernels():
     assert len(whole.to_json()) < 300_000 and {part.type for part in whole.data} == {"scatter"}
     near = figures.charts(run, zoom=(100.0, 100.099))["timeline"]
     assert [len(part.x) for part in near.data if part.type == "bar"] == [10, 10]
-    assert near.layout.xaxis.range == whole.layout.xaxis.range
+    # A picture saved from it would otherwise show an idle GPU on both sides.
+    assert near.layout.xaxis.range == (100.0, 100.099) and "Zoomed to 99.0 µs of 500 ms" in near.layout.meta["notes"]
+
+
+def test_tiny_copies_are_drawn_no_larger_than_their_time():
+    run = traces.program([(None, 1000)], steps=70, copies=[("d2d", 8, 1)] * 3, start_up_us=1)
+    kernels, copies = figures.charts(run)["timeline"].data
+    assert (kernels.type, copies.type) == ("bar", "scatter")
+    x, y = np.nan_to_num(copies.x), np.nan_to_num(copies.y)
+    area_ms = abs(np.trapezoid(y[:-1], x[:-1])) / kernels.width
+    assert area_ms == pytest.approx(70 * 3 / 1000, rel=0.02)
 
 
 def test_the_table_sums_by_name():

@@ -1,7 +1,7 @@
-"""What the catalog holds of this folder."""
+"""What the catalog holds of a trace."""
 
 from gemmscope.catalog import QuestionParts
-from gemmscope.program.trace import figures
+from gemmscope.program.advise.trace import figures
 from gemmscope.program.trace.spec import TraceRun
 
 QUESTION = QuestionParts(TraceRun, None, figures, figures.slices)
