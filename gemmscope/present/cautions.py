@@ -15,7 +15,9 @@ UNFINISHED = "Unfinished: only the points measured so far are shown"
 def provenance(run: Run) -> str:
     conditions = run.conditions
     versions = [f"{name} {number}" for name, number in conditions.versions.items() if name in ("cuBLAS", "gemmscope")]
-    card = f"{conditions.card.name} ({conditions.card.sm_count} SMs)"
+    # A GPU that is only described has 1 where its count is not known.
+    name, sms = conditions.card.name, conditions.card.sm_count
+    card = f"{name} ({sms} SMs)" if sms > 1 else name
     when = f"measured {run.created.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
     return " · ".join([card, f"driver {conditions.driver}", *versions, when])
 

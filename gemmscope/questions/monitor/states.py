@@ -21,7 +21,7 @@ _IDLE_BELOW, _KEPT_BUSY_FROM = 2, 70
 _FEW_SMS_SHARE = 0.5
 _ARITHMETIC_FROM, _MEMORY_FROM = 30, 60
 # A state that lasts less is a part of a step, not a phase of the program.
-_PHASE_SECONDS = 0.9
+PHASE_SECONDS = 0.9
 _STALL_SHARE, _STEADY_SHARE = 0.25, 0.8
 # Gaps that come more often beat against the sampling, and would be given a false period.
 _SHORTEST_PERIOD_SAMPLES = 4.5
@@ -74,7 +74,7 @@ class Activity:
         ends, lengths = values[:, 0], values[:, 1]
 
         def lasts(state: State, indices: list[int]) -> bool:
-            return state in ("idle", "unknown") or lengths[indices].sum() >= _PHASE_SECONDS
+            return state in ("idle", "unknown") or lengths[indices].sum() >= PHASE_SECONDS
 
         runs = [(state, list(found)) for state, found in itertools.groupby(range(len(states)), states.__getitem__)]
         for lasting, group in itertools.groupby(runs, lambda run: lasts(*run)):

@@ -84,16 +84,17 @@ def _phases(gpus: Sequence[Activity]) -> list[go.Bar]:
     for state, colour in _STATE_COLOURS.items():
         if found := [(row, phase) for row, gpu in enumerate(gpus) for phase in gpu.phases if phase.state == state]:
             name = STATE_NAMES[state].split(",")[0]
+            rows, starts, ends = np.array([(row, phase.start_s, phase.end_s) for row, phase in found]).T
             bars.append(
                 go.Bar(
-                    y=[row for row, _ in found],
-                    base=[round(phase.start_s, 3) for _, phase in found],
-                    x=[round(phase.end_s - phase.start_s, 3) for _, phase in found],
+                    y=rows,
+                    base=starts.round(3),
+                    x=(ends - starts).round(3),
                     yaxis="y4",
                     orientation="h",
                     width=0.86,
                     marker={"color": colour, "line": {"width": 0}},
-                    text=[name] * len(found),
+                    text=name,
                     textfont_size=12,
                     textposition="inside",
                     insidetextanchor="middle",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from gemmscope.core.wording import capitalised, figures, listed, percent, some_of
 from gemmscope.questions.monitor.spec import Watched
-from gemmscope.questions.monitor.states import Activity, Means, State, busiest_cuda_cores
+from gemmscope.questions.monitor.states import PHASE_SECONDS, Activity, Means, State, busiest_cuda_cores
 
 STATE_NAMES: dict[State, str] = {
     "tensor": "on tensor cores",
@@ -63,11 +63,11 @@ def of_box(gpus: Sequence[Activity], shown: Activity) -> str:
     if odd := odd_one_out(gpus):
         opening = f"{odd[0].watched.label} is the odd one out: {odd[1]}."
     else:
-        by_state = collections.defaultdict(list)
-        for gpu in gpus:
-            by_state[gpu.state].append(gpu)
-        counts = [f"{len(found)} {STATE_NAMES[state]}" for state, found in by_state.items()]
-        opening = f"Of {len(gpus)} GPUs, {listed(counts)}." if counts[1:] else f"The {len(gpus)} GPUs are alike."
+        counts = collections.Counter(mostly(gpu) for gpu in gpus)
+        parts = [f"{count} {'is' if count == 1 else 'are'} {state}" for state, count in counts.items()]
+        opening = (
+            f"Of {len(gpus)} GPUs, {listed(parts)}." if len(parts) > 1 else f"All {len(gpus)} GPUs are {mostly(shown)}."
+        )
     return f"{opening} {of_gpu(shown, shown.watched.label)}"
 
 
@@ -145,8 +145,9 @@ def _shares(gpu: Activity) -> dict[State, float]:
 def _phases(gpu: Activity) -> dict[State, float]:
     """Empty for a steady job, also for one that hovers between a state and none."""
     shares = _shares(gpu)
-    lasting = {state: share for state, share in shares.items() if share >= _PHASE_SHARE * sum(shares.values())}
-    return lasting if len(lasting.keys() - {"mixed"}) > 1 else {}
+    large = {state: share for state, share in shares.items() if share >= _PHASE_SHARE * sum(shares.values())}
+    lasting = {phase.state for phase in gpu.phases if phase.end_s - phase.start_s >= PHASE_SECONDS}
+    return large if len(large.keys() & lasting - {"mixed"}) > 1 else {}
 
 
 def _doing(gpu: Activity) -> tuple[str, str]:

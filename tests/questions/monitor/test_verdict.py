@@ -41,6 +41,8 @@ def test_phases_are_named_and_a_stretch_has_its_own_verdict():
 
 def test_the_parts_of_a_step_are_no_phases():
     assert "phases" not in verdict(*[(BF16, 0.4), (ELEMENTWISE, 0.2)] * 20)
+    partly = BF16 | {"busy": 50, "sm": 49, "tensor": 46}
+    assert "phases" not in verdict(*[(BF16, 0.2), (IDLE, 0.2), (partly, 0.4), (IDLE, 0.2)] * 20)
 
 
 def test_a_stall_has_its_period_and_length():
