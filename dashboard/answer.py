@@ -58,7 +58,9 @@ def places(screen: Screen) -> Places:
 
 
 def open_tab() -> str:
-    return settings.peek("tab", _MAIN)
+    """The main one where the answer lacks the tab that is set. That stays set, since a later point may bring it."""
+    asked = settings.peek("tab", _MAIN)
+    return _MAIN if asked == st.session_state.get("lacking-tab") else asked
 
 
 def show(
@@ -120,6 +122,8 @@ def _choose(offered: Sequence[Tab]) -> Tab:
 
     before = open_tab()
     name = settings.control("tab", own[0], lambda texts: own[own.index(texts[-1])], draw, labels)
+    asked = settings.peek("tab", _MAIN)
+    st.session_state["lacking-tab"] = None if asked in labels else asked
     opened = next(tab for tab in offered if tab.name == name)
     if opened.leads_to:
         settings.put(**{"tab": None, **opened.leads_to})

@@ -10,7 +10,9 @@ from dashboard.measuring import Request, allow
 from dashboard.screen import Screen
 from dashboard.text import sentence
 from gemmscope import catalog
+from gemmscope.core.base import Refusal
 from gemmscope.core.conditions import Card
+from gemmscope.core.gemm import Gemm
 from gemmscope.core.run import Run
 from gemmscope.core.stream import StreamSpec
 from gemmscope.questions.arrange.spec import ArrangeRun, ArrangeSpec
@@ -22,11 +24,16 @@ _RUNS_A_ROUND = 70
 _BACK = Tab("back", "Timeline", leads_to={"view": None})
 
 
+def takes(specs: Sequence[StreamSpec]) -> bool:
+    return len(specs) == 2 and all(isinstance(spec.work, Gemm) for spec in specs)
+
+
 def tab(pair: Sequence[StreamSpec], *, recorded: bool) -> Tab:
     """The Overlap page's way here. Opening it starts the measurement."""
     if not recorded:
         return Tab("best", "Find the best", leads_to={"view": "best"}, on_open=lambda: allow("arrange"))
-    work = [stream.work for stream in pair]
+    # The arrangements include every limit on sharing that the pair may have.
+    work = [stream.work.unlimited() for stream in pair]
     same = (run for run in store.recorded("arrange").values() if [stream.work for stream in run.spec.streams] == work)
     name = streams.named(next((run.spec.streams for run in same), [StreamSpec(work=one) for one in work]))
     return Tab("best", "Find the best", leads_to={"view": "best", "arranged": name})
@@ -39,7 +46,10 @@ def show() -> None:
 def _controls(card: Card, screen: Screen) -> Request:
     _way_back()
     fields, match = streams.choose(card, pair_only=True)
-    spec = ArrangeSpec.model_validate({"streams": [*map(StreamSpec.model_validate, fields)], "match": match})
+    pair = [*map(StreamSpec.model_validate, fields)]
+    if not takes(pair):
+        raise Refusal("Find the best takes two GEMMs. For a copy or other work, press Back to the timeline")
+    spec = ArrangeSpec.model_validate({"streams": pair, "match": match})
     return Request(spec, _RUNS_A_ROUND * spec.rounds * streams.run_seconds(card, spec.streams, match=match))
 
 

@@ -2,23 +2,33 @@
 
 import functools
 from collections.abc import Mapping
-from importlib import resources
+from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
 
 import streamlit as st
-from streamlit.components import v1, v2
+from starlette.requests import Request
+from starlette.responses import FileResponse
+from starlette.routing import Route
+from streamlit.components import v2
 
 WEB_DIR = Path(__file__).with_name("web")
+_PLOTLY_FILE = f"plotly-{metadata.version('plotly')}.min.js"
+
+
+def plotly_route() -> Route:
+    """Under any base path, since a page asks for it by a relative address."""
+
+    def serve(_request: Request) -> FileResponse:
+        script = resources.files("plotly") / "package_data/plotly.min.js"
+        return FileResponse(str(script), headers={"Cache-Control": "private, max-age=31536000, immutable"})
+
+    return Route(f"/{{base:path}}{_PLOTLY_FILE}", serve)
 
 
 def mount(script: str, key: str, data: object, *, reports: str = "", plotly: bool = False, **layout: Any) -> None:
     """Hand `data` to web/SCRIPT.js. `reports` names the value that the script sends back, which `reported` reads."""
-    code = _source(script)
-    if plotly:
-        # Declaring a component is Streamlit's way to serve a folder: here, the one with Plotly's own script.
-        folder = v1.declare_component("plotly", path=str(resources.files("plotly") / "package_data"))
-        code = _source("plotly").replace("PLOTLY_URL", f"component/{folder.name}/plotly.min.js") + code
+    code = _source("plotly").replace("PLOTLY_URL", _PLOTLY_FILE) + _source(script) if plotly else _source(script)
     component = v2.component(f"gemmscope_{script}", html="<div data-root></div>", js=code, isolate_styles=False)
     callbacks: dict[str, Any] = {f"on_{reports}_change": lambda: None} if reports else {}
     component(data=data, key=key, **callbacks, **layout)

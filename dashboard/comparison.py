@@ -1,8 +1,9 @@
-"""The Runs page's comparison of two runs."""
+"""The Runs page's comparison: of two runs, or of more against their median."""
 
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
@@ -12,9 +13,10 @@ from dashboard.screen import Screen
 from dashboard.text import plain, sentence
 from gemmscope.core.base import Refusal
 from gemmscope.core.drift import DRIFT
+from gemmscope.core.run import Run
 from gemmscope.present import spreadsheet
 from gemmscope.present.exported import consistent
-from gemmscope.questions.compare import figures, matching
+from gemmscope.questions.compare import figures, fleet, matching
 from gemmscope.questions.compare.verdict import Comparison
 from gemmscope.runs import report, saved
 
@@ -31,14 +33,17 @@ def show(screen: Screen, own: Sequence[saved.Entry]) -> None:
     example = _example(recorded)
     with st.sidebar:
         a, b = (_choose(side, labels, asked[side], example.get(side)) for side in _SIDES)
+        more = _choose_more(labels, (a, b))
         meaning = "Changes up to this many percent always count as noise."
         noise = widgets.number("Noise (%)", "noise", 100 * DRIFT, (0.0, 1000.0), step=0.5, format="%.1f", help=meaning)
     shipped = {entry.id: entry.card for entry in recorded}
     if cards := [f"{side} on {shipped[run_id]}" for side, run_id in (("A", a), ("B", b)) if run_id in shipped]:
         screen.source.badge(plain(f"Recorded example: {', '.join(cards)}"), icon=":material/history:", color="orange")
+    if ignored := settings.ignored():
+        screen.notices.warning(sentence(f"The address asks for {', '.join(ignored)}, which is not offered here"))
     try:
         with consistent("show the comparison"):
-            _draw(screen, a, b, noise)
+            _draw(screen, [a, b, *more], noise)
     except Refusal as error:
         screen.notices.error(sentence(f"No comparison: {error}"))
 
@@ -51,6 +56,11 @@ def _choose(side: str, labels: dict[str, str], asked: str, example: str | None) 
     return chosen
 
 
+def _choose_more(labels: dict[str, str], pair: Sequence[str]) -> list[str]:
+    meaning = "With three or more runs, each is judged against their median, and none is the baseline."
+    return [run_id for run_id in widgets.several("More runs", "more", labels, [], help=meaning) if run_id not in pair]
+
+
 def _example(recorded: Sequence[saved.Entry]) -> dict[str, str]:
     """One sweep that was recorded on two GPUs."""
     ids = {entry.id for entry in recorded}
@@ -58,15 +68,32 @@ def _example(recorded: Sequence[saved.Entry]) -> dict[str, str]:
     return next(({"a": a, "b": b} for a, b in pairs if b in ids), {})
 
 
-def _draw(screen: Screen, a: str, b: str, noise: float) -> None:
-    comparison = matching.compare(saved.load(a), saved.load(b), noise / 100)
+def _draw(screen: Screen, ids: Sequence[str], noise: float) -> None:
+    runs = [*map(saved.load, ids)]
+    if len(runs) == 2:
+        pair = matching.compare(runs[0], runs[1], noise / 100)
+        summary, table, details = figures.summary(pair), partial(figures.table, pair), partial(_differences, pair)
+    else:
+        many = matching.compare_fleet(dict(zip(_names(ids, runs), runs, strict=True)), noise / 100)
+        summary, table = fleet.summary(many), partial(fleet.table, many)
+        details = partial(_unusual, summary.findings)
     flags = ["--noise", f"{noise:g}"] if noise != 100 * DRIFT else []
-    summary = replace(figures.summary(comparison), command=shlex.join(["gemmscope", "compare", a, b, *flags]))
-    revision = f"{a} {b} {answer.open_tab()}"
-    answer.show(screen, answer.places(screen), Answer(summary), revision, details=lambda: _differences(comparison))
+    summary = replace(summary, command=shlex.join(["gemmscope", "compare", *ids, *flags]))
+    revision = f"{ids} {answer.open_tab()}"
+    answer.show(screen, answer.places(screen), Answer(summary), revision, details=details)
     with screen.sharing, st.popover("Export", key="export"), st.container(gap=None):
         downloads.button("Report (HTML)", "comparison.html", lambda: report.of_summary(summary).encode())
-        downloads.button("Table (CSV)", "comparison.csv", lambda: spreadsheet.to_download(figures.table(comparison)))
+        downloads.button("Table (CSV)", "comparison.csv", lambda: spreadsheet.to_download(table()))
+
+
+def _names(ids: Sequence[str], runs: Sequence[Run]) -> list[str]:
+    """A run's own name where no other has it, and else its id."""
+    names = [run.name for run in runs]
+    return [name if name and names.count(name) == 1 else run_id for run_id, name in zip(ids, names, strict=True)]
+
+
+def _unusual(findings: Sequence[str]) -> None:
+    st.markdown("  \n".join(map(plain, findings)) or "The conditions of the runs are the same.")
 
 
 def _differences(comparison: Comparison) -> None:

@@ -33,11 +33,10 @@ def size(card: Card, gemms: Iterable[Gemm], largest: int = 4096) -> int:
     return largest
 
 
-def modes_gemm(card: Card, dtype: Dtype | None = None) -> Gemm:
+def modes_gemm(card: Card) -> Gemm:
     """FP64 where the GPU is built for it, and otherwise FP32, at a size that answers in a few seconds."""
-    if dtype is None:
-        double, single = (rough_seconds(card, Gemm.parse(f"simt:{name}:4096")) for name in ("f64", "f32"))
-        dtype = "f64" if double <= 4 * single else "f32"
+    double, single = (rough_seconds(card, Gemm.parse(f"simt:{name}:4096")) for name in ("f64", "f32"))
+    dtype = "f64" if double <= 4 * single else "f32"
     gemm = Gemm.parse(f"cublas:{dtype}:4096")
     side = size(card, ModesSpec(gemm=gemm).variants())
     return gemm.replace(m=side, n=side, k=side)

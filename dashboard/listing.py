@@ -25,19 +25,27 @@ def recorded() -> list[saved_runs.Entry]:
 
 def distinct(entries: Sequence[saved_runs.Entry]) -> list[saved_runs.Entry]:
     """Those that open, each run once however many files hold it."""
+    return [first for first, *_ in by_run(entries)]
+
+
+def by_run(entries: Sequence[saved_runs.Entry]) -> list[list[saved_runs.Entry]]:
+    """For each run, the files that hold it."""
     readable = [entry for entry in entries if not entry.problem]
     alike = collections.Counter((entry.created, entry.command) for entry in readable)
-    first: dict[str, saved_runs.Entry] = {}
+    files = collections.defaultdict(list)
     for entry in readable:
         # Only runs that might be the same are worth reading whole.
-        first.setdefault(
-            saved_runs.content_id(entry.id) if alike[entry.created, entry.command] > 1 else entry.id, entry
-        )
-    return list(first.values())
+        files[saved_runs.content_id(entry.id) if alike[entry.created, entry.command] > 1 else entry.id].append(entry)
+    return list(files.values())
 
 
 def labels(entries: Sequence[saved_runs.Entry]) -> dict[str, str]:
-    """By id."""
+    """By id. What tells repeats apart comes first, since a closed list cuts a label short."""
     shipped = {entry.id for entry in recorded()}
-    when = {entry.id: "recorded" if entry.id in shipped else f"{entry.created:%Y-%m-%d %H:%M}" for entry in entries}
-    return {entry.id: f"{entry.name or entry.title} · {when[entry.id]}" for entry in entries}
+
+    def label(entry: saved_runs.Entry) -> str:
+        if entry.id in shipped:
+            return f"{entry.name or entry.title} · recorded"
+        return " · ".join(filter(None, [entry.name, f"{entry.created:%Y-%m-%d %H:%M:%S}", entry.title]))
+
+    return {entry.id: label(entry) for entry in entries}

@@ -98,6 +98,11 @@ def allow(experiment: str) -> None:
     st.session_state[f"allow-{experiment}"] = True
 
 
+def is_run_pressed(experiment: str) -> bool:
+    """For a page's controls, which are drawn before `follow` acts on it."""
+    return f"run-{experiment}" in st.session_state
+
+
 def _press_run(experiment: str) -> None:
     st.session_state[f"run-{experiment}"] = True
 

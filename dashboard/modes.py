@@ -22,8 +22,9 @@ def show() -> None:
 def _controls(card: Card, screen: Screen) -> Request | None:
     if widgets.radio("Matrices", "inputs", {"random": "Random", "own": "My own (.npy)"}) == "own":
         return _on_own_matrices(card, screen)
-    dtype = widgets.radio("Precision", "dtype", list(COMPUTE_TYPES), defaults.modes_gemm(card).dtype)
-    fields: controls.Fields = widgets.size("", defaults.modes_gemm(card, dtype).m)
+    usual = defaults.modes_gemm(card)
+    dtype = widgets.radio("Precision", "dtype", list(COMPUTE_TYPES), usual.dtype)
+    fields: controls.Fields = widgets.size("", usual.m)
     with st.expander("More"):
         method = controls.method()
         fields |= controls.layout_and_batch() | controls.call_keys("", "cublas", dtype)
@@ -50,7 +51,9 @@ def _on_own_matrices(card: Card, screen: Screen) -> Request | None:
 
 
 def _pick_recorded(runs: Mapping[str, Run], screen: Screen) -> Run:
-    recorded = sorted(runs.values(), key=lambda run: run.spec.gemm.flop)
+    own = widgets.radio("Matrices", "inputs", {"random": "Random", "own": "Built to cancel"}) == "own"
+    recorded = [run for run in runs.values() if bool(run.spec.matrices) == own]
+    recorded.sort(key=lambda run: run.spec.gemm.flop)
     dtypes = [dtype for dtype in COMPUTE_TYPES if any(run.spec.gemm.dtype == dtype for run in recorded)]
     dtype = widgets.radio("Precision", "dtype", dtypes)
     by_size = {run.spec.gemm.size_label: run for run in recorded if run.spec.gemm.dtype == dtype}

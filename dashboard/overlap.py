@@ -50,8 +50,8 @@ def _controls(card: Card, screen: Screen) -> Request:
     same = last if last and (last.streams, last.match) == (specs, match) else None
     if is_live:
         spec = OverlapSpec(streams=specs, match=match, rounds=3)
-    elif job and job.stopped and same and not same.curve:
-        # Stop ended Live, and must not start anything else.
+    elif job and job.stopped and same and not same.curve and not measuring.is_run_pressed("overlap"):
+        # Stop ended Live, and must not start anything else. Run measures all, as ever.
         spec = same
     else:
         # What a tab has asked for stays in the run, so that leaving the tab measures nothing.
@@ -74,7 +74,7 @@ def _draw(screen: Screen, run: Run, origin: results.Origin) -> None:
         Tab("sm-view", "SMs", partial(_why_no_chart, run, origin, Extra.SM_VIEW)),
         Tab("counters", "Counters", partial(_why_no_chart, run, origin, Extra.COUNTERS)),
     ]
-    if len(run.spec.streams) == 2:
+    if arrange.takes(run.spec.streams):
         shown = [stream.spec for stream in run.results[0].streams] if run.results else run.spec.streams
         tabs.append(arrange.tab(shown, recorded=origin == "recorded"))
     results.show(screen, run, origin, tabs=tabs)

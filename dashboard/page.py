@@ -16,6 +16,7 @@ from gemmscope import catalog
 from gemmscope.core.base import Refusal
 from gemmscope.core.conditions import Card
 from gemmscope.core.run import Run
+from gemmscope.core.wording import some_of
 from gemmscope.runs import store
 
 _PURPOSE = "Measures how GEMMs really run on a GPU's tensor cores and CUDA cores."
@@ -78,6 +79,9 @@ def show(
     if recorded:
         screen.say_recorded(recorded)
         draw(screen, recorded, "recorded")
+        if unused := settings.unused():
+            asked = f"The address sets {some_of(unused, 6)}, which a recording cannot follow"
+            screen.notices.warning(sentence(f"{asked}. This one is of: {recorded.command}"))
 
 
 def _show_starting(screen: Screen, controls: Callable[[Card, Screen], Request | None]) -> None:

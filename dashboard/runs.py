@@ -1,5 +1,6 @@
-"""The Runs page: the saved runs, and a comparison of two."""
+"""The Runs page: the saved runs, and their comparison."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import BinaryIO
@@ -16,6 +17,7 @@ from gemmscope.core.wording import counted
 from gemmscope.runs import saved as saved_runs
 
 _MOST_DAMAGED_SHOWN = 20
+_WIDEST_NAME = 500
 _HOW_TO_SAVE = (
     "Runs that you start with Run or from the command line are saved automatically. To save any other, press Export."
 )
@@ -23,6 +25,8 @@ _HOW_TO_SAVE = (
 
 def show() -> None:
     screen = lay_out("What did we measure?")
+    for kind, message in st.session_state.pop("runs-messages", []):
+        getattr(screen.notices, kind)(plain(message))
     if saved.follow_link(screen):
         return
     own = listing.saved(screen)
@@ -31,10 +35,8 @@ def show() -> None:
     with st.sidebar:
         # It opens on the example where there is nothing to list, and on the pair that an address names.
         comparing = not (own or unsaved) or settings.peek("a") or settings.peek("b")
-        views = {"list": f"Saved runs ({len(runs):,})", "compare": "Compare two"}
+        views = {"list": f"Saved runs ({len(runs):,})", "compare": "Compare"}
         view = widgets.radio("View", "view", views, "compare" if comparing else "list", label_visibility="collapsed")
-    for kind, message in st.session_state.pop("runs-messages", []):
-        getattr(screen.notices, kind)(plain(message))
     if view == "compare":
         comparison.show(screen, own)
     elif unsaved:
@@ -66,15 +68,17 @@ def _upload() -> None:
     def take() -> None:
         st.session_state["uploads"] += 1
         settings.put(view="list")
-        for file in st.session_state[key]:
-            _attempt(partial(_save_upload, file), f"{file.name} was not added", f"Added {file.name}.")
+        files = st.session_state[key]
+        for file in files:
+            add = partial(_save_upload, file, open_it=len(files) == 1)
+            _attempt(add, f"{file.name} was not added", f"Added {file.name}.")
 
     label, types = "Add run files or PyTorch profiler traces", ["json", "gz", "zst"]
     st.file_uploader(label, type=types, accept_multiple_files=True, key=key, on_change=take)
     st.caption(f"Runs are saved in {plain(str(saved_runs.folder()))}. `GEMMSCOPE_DATA_DIR` moves that folder.")
 
 
-def _save_upload(file: BinaryIO) -> None:
+def _save_upload(file: BinaryIO, *, open_it: bool) -> None:
     run = catalog.read_run(file, file.name[-255:])
     try:
         # A run that is here already holds on to the name that it was given here.
@@ -87,6 +91,8 @@ def _save_upload(file: BinaryIO) -> None:
     except Refusal:
         st.session_state["unsaved-upload"] = run
         raise
+    if open_it:
+        settings.put(run=saved_runs.id_of(run), tab=None)
 
 
 def _saved_runs(entries: Sequence[saved_runs.Entry]) -> None:
@@ -104,11 +110,15 @@ def _saved_runs(entries: Sequence[saved_runs.Entry]) -> None:
     )
     # A selection is a row's number, so it must not outlive the list that it was made in.
     key = f"saved-{hash(tuple(entry.id for entry in entries))}"
-    picked = st.dataframe(table, hide_index=True, key=key, on_select="rerun")
+    # A column that sizes itself does so only once, and would cut a new name.
+    name_column = st.column_config.TextColumn(
+        width=min(_WIDEST_NAME, 70 + 7 * max(len(entry.name) for entry in entries))
+    )
+    picked = st.dataframe(table, hide_index=True, key=key, on_select="rerun", column_config={"Name": name_column})
     chosen = [entries[row] for row in picked.selection.rows]
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.button("Open run", on_click=lambda: settings.put(run=chosen[0].id), disabled=len(chosen) != 1)
-        st.button("Compare", on_click=_choose_pair, args=(chosen,), disabled=len(chosen) != 2)
+        st.button("Compare", on_click=_compare, args=(chosen,), disabled=len(chosen) < 2)
         with st.popover("Name", disabled=len(chosen) != 1):
             for entry in chosen[:1]:
                 name_key = f"name-{entry.id}"
@@ -119,7 +129,7 @@ def _saved_runs(entries: Sequence[saved_runs.Entry]) -> None:
             st.button(
                 f"Delete {counted(len(chosen), 'run')} for good", type="primary", on_click=_delete, args=(chosen,)
             )
-        st.caption(f"{counted(len(entries), 'saved run')}. Tick one to open or name it, two to compare them.")
+        st.caption(f"{counted(len(entries), 'saved run')}. Tick one to open or name it, two or more to compare them.")
 
 
 def _rename(run_id: str) -> None:
@@ -128,15 +138,19 @@ def _rename(run_id: str) -> None:
 
 def _delete(entries: Sequence[saved_runs.Entry]) -> None:
     def delete_all() -> None:
-        for entry in entries:
+        # The list shows a run once, however many files hold it.
+        same_time = [entry for entry in saved_runs.entries() if entry.created in {gone.created for gone in entries}]
+        copies = (files for files in listing.by_run(same_time) if set(files) & set(entries))
+        for entry in {*entries, *itertools.chain(*copies)}:
             saved_runs.delete(entry.id)
 
-    _attempt(delete_all, "Not all were deleted", f"Deleted {counted(len(entries), 'file')}.")
+    _attempt(delete_all, "Not all were deleted", f"Deleted {counted(len(entries), 'run')}.")
 
 
-def _choose_pair(entries: Sequence[saved_runs.Entry]) -> None:
-    # The list has the newest first, and the older run is the baseline.
-    settings.put(view=None, a=entries[1].id, b=entries[0].id)
+def _compare(entries: Sequence[saved_runs.Entry]) -> None:
+    # The oldest run is the baseline.
+    a, b, *more = (entry.id for entry in sorted(entries, key=lambda entry: (entry.created, entry.id)))
+    settings.put(view=None, a=a, b=b, more=more or None)
 
 
 def _damaged(entries: Sequence[saved_runs.Entry]) -> None:

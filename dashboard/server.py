@@ -10,6 +10,7 @@ from starlette.middleware import Middleware
 from starlette.routing import BaseRoute
 from streamlit.web.server.server_util import get_url
 
+from dashboard import browser
 from dashboard.access.guard import Guard
 from dashboard.access.token import lasting_token
 
@@ -17,7 +18,7 @@ from dashboard.access.token import lasting_token
 def parts() -> dict[str, Any]:
     """The keyword arguments of `st.App`."""
     token = lasting_token()
-    routes: list[BaseRoute] = []
+    routes: list[BaseRoute] = [browser.plotly_route()]
 
     @contextlib.asynccontextmanager
     async def lifespan(_app: st.App) -> AsyncIterator[None]:

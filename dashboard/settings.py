@@ -43,9 +43,8 @@ class _Settings:
         return "*" if name in _ON_EVERY_PAGE else self.page if page is None else page, name
 
     def replace(self, place: tuple[str, str], value: list[str] | None) -> None:
-        if self.values.get(place) != value:
-            self.revisions[place] += 1
-            self.store(place, value)
+        self.revisions[place] += 1
+        self.store(place, value)
 
     def store(self, place: tuple[str, str], value: list[str] | None) -> None:
         if value is None:
@@ -55,7 +54,8 @@ class _Settings:
 
     def adopt(self, page: str, query: Mapping[str, list[str]]) -> None:
         for name in {*query, *(name for _, name in self.values)} - _NOT_IN_ADDRESS:
-            self.replace(self.place(name, page), query.get(name))
+            if self.values.get(place := self.place(name, page)) != query.get(name):
+                self.replace(place, query.get(name))
         self.as_linked = True
 
 
@@ -65,6 +65,7 @@ class _Drawing:
 
     address: dict[str, list[str]] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
+    read: set[str] = field(default_factory=set)
 
 
 _drawing: ContextVar[_Drawing] = ContextVar("drawing")
@@ -108,7 +109,10 @@ def peek(name: str, default: str = "") -> str:
 
 
 def put(**changes: object) -> None:
-    """Change settings of this page, and their controls with them. None stands for the default."""
+    """Change settings of this page, and their controls with them. None stands for the default.
+
+    A control is renewed even where its setting stays, since the browser may hold a value that is yet to arrive.
+    """
     settings = _settings()
     for name, value in changes.items():
         settings.replace(settings.place(name), None if value is None else _spell(value))
@@ -155,7 +159,24 @@ def ignored() -> list[str]:
     return _drawing.get().ignored
 
 
+def unused() -> list[str]:
+    """What the address sets and nothing drawn so far has a control for."""
+    settings, used = _settings(), _drawing.get().read
+    own = {name: value for (page, name), value in settings.values.items() if page == settings.page}
+    return [f"{name:.40}={own[name][-1]:.60}" for name in sorted(own.keys() - used)] if settings.as_linked else []
+
+
+@contextlib.contextmanager
+def noting() -> Iterator[dict[str, list[str]]]:
+    """After the block, holds the settings that were drawn in it and are not at their defaults."""
+    address, noted = _drawing.get().address, dict[str, list[str]]()
+    before = set(address)
+    yield noted
+    noted |= {name: value for name, value in address.items() if name not in before}
+
+
 def _show_in_address(name: str, value: list[str] | None) -> None:
+    _drawing.get().read.add(name)
     if value is not None and name not in _NOT_IN_ADDRESS:
         _drawing.get().address[name] = value
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 import streamlit as st
 
-from dashboard import controls, downloads, page, uploads, widgets
+from dashboard import controls, downloads, page, settings, uploads, widgets
 from dashboard.measuring import Request, timing_seconds
 from dashboard.screen import Screen
 from dashboard.text import plain, sentence
@@ -15,7 +15,7 @@ from gemmscope.core.gemm import MAX_DIMENSION
 from gemmscope.core.registry import Dtype, why_unavailable
 from gemmscope.core.run import Run
 from gemmscope.present import spreadsheet
-from gemmscope.program.read import files, presets
+from gemmscope.program.read import files, huggingface, presets
 from gemmscope.program.read.tally import Understood
 from gemmscope.program.shapes.figures import listing, without_unused
 from gemmscope.program.shapes.padding import neighbours
@@ -93,6 +93,7 @@ def _own(origin: str, screen: Screen, *, expanded: bool = False) -> _Chosen | No
         look = {"height": 180, "max_chars": _LONGEST_PASTE, "placeholder": _EXAMPLE}
         identity = widgets.text("A table, or lines of a log", "pasted", "", widget=st.text_area, **look)
         name, content = "the pasted text", identity.encode(errors="replace")
+    _forget_how_the_last_was_read(identity if origin == "File" else origin if identity.strip() else "")
     meaning = "The table holds cuBLAS's own arguments, as DeepBench's does. Logs always do."
     column_major = widgets.toggle("The table is column-major", "column_major", help=meaning)
     dtype = widgets.choice("Precision of rows that name none", "assume", _DTYPES, DEFAULT_DTYPE)
@@ -101,13 +102,21 @@ def _own(origin: str, screen: Screen, *, expanded: bool = False) -> _Chosen | No
         screen.notices.info(f"{ask} on the left. `CUBLASLT_LOG_LEVEL=2 python train.py > train.log` makes a log.")
         return None
     source = FileSource(file=name, column_major=column_major, dtype=dtype)
-    if name.endswith("config.json"):
-        source = FileSource(file=name, dtype=dtype, **_training())
     understood = _read_once(identity, content, source)
+    if understood.kind == huggingface.KIND:
+        source = FileSource(file=name, dtype=dtype, **_training())
+        understood = files.read(content, source)
     with screen.notices:
         _show_understood(understood, expanded=expanded)
     # The command that repeats a paste names the list on the page, which is row-major and names every precision.
     return _Chosen(source if origin == "File" else FileSource(file=_LIST_FILE), understood)
+
+
+def _forget_how_the_last_was_read(current: str) -> None:
+    """Column-major and the precision describe one file or paste. What is set before any is chosen stays."""
+    if st.session_state.get("shapes-input", "") not in ("", current):
+        settings.put(column_major=None, assume=None)
+    st.session_state["shapes-input"] = current
 
 
 def _read_once(identity: str, content: bytes, source: FileSource) -> Understood:

@@ -1,5 +1,6 @@
 """A run's files, and saving it, which gives it a link."""
 
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from threading import Thread
 from urllib.parse import urlencode, urljoin
@@ -44,7 +45,8 @@ def save_when_ended(job: Job) -> Future[str]:
     return problem
 
 
-def offer(screen: Screen, run: Run) -> None:
+def offer(screen: Screen, run: Run, look: Mapping[str, Sequence[str]] | None = None) -> None:
+    """`look` is the settings by which a link shows the run as it is shown now."""
     run_id = _id_of(run)
     with screen.sharing, st.popover("Export", key="export"), st.container(gap=None):
         downloads.button("Run (JSON)", f"{run_id}.json", lambda: store.dumps(run))
@@ -54,12 +56,16 @@ def offer(screen: Screen, run: Run) -> None:
             downloads.button("Timeline (Perfetto)", f"{run_id}.perfetto.json", lambda: perfetto.to_trace(run).encode())
         if saved.has(run_id):
             st.caption("This run is saved. The link that opens it without measuring:")
-            st.code(_link(run_id, run.experiment), language=None, wrap_lines=True)
+            st.code(_link(run_id, run.experiment, look), language=None, wrap_lines=True)
         else:
             label = "Save to Runs, and get a link"
             st.button(label, "save", on_click=_save_now, args=(run,), icon=":material/bookmark_add:", type="tertiary")
+            # Under Live the next frame has taken the saved one's place already.
+            spec, last_id = st.session_state.get("last-saved", (None, ""))
+            if spec == run.spec and saved.has(last_id):
+                st.caption("The link to the one that you saved last:")
+                st.code(_link(last_id, run.experiment, look), language=None, wrap_lines=True)
     if outcome := st.session_state.pop("save-outcome", ""):
-        # Under Live the next frame has taken the saved one's place already.
         st.toast(sentence(outcome))
 
 
@@ -68,10 +74,11 @@ def _csv(run: Run) -> bytes:
         return spreadsheet.to_download(catalog.figures_for(run).table(run))
 
 
-def _link(run_id: str, experiment: str) -> str:
+def _link(run_id: str, experiment: str, look: Mapping[str, Sequence[str]] | None) -> str:
+    query = urlencode({"run": run_id, **(look or {})}, doseq=True)
     base = st.get_option("server.baseUrlPath").strip("/")
     path = "/".join(filter(None, [base, _PAGES.get(experiment, "runs")]))
-    return f"{urljoin(st.context.url or '', f'/{path}')}?{urlencode({'run': run_id})}"
+    return f"{urljoin(st.context.url or '', f'/{path}')}?{query}"
 
 
 def _save(run: Run) -> str:
@@ -85,6 +92,7 @@ def _save(run: Run) -> str:
 
 def _save_now(run: Run) -> None:
     st.session_state["save-outcome"] = _save(run) or "Saved on the Runs page"
+    st.session_state["last-saved"] = run.spec, saved.id_of(run)
 
 
 def _id_of(run: Run) -> str:

@@ -7,6 +7,7 @@ import streamlit as st
 
 from dashboard import controls, defaults, own_code, settings, widgets
 from dashboard.controls import Fields
+from dashboard.text import plain, setting_in_words
 from gemmscope.core.conditions import Card
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.notation import format_bytes
@@ -114,8 +115,11 @@ def _carry_size(one_size: bool, default: int) -> None:
     # A preset or an address sets the sizes too, and gives the switch a new key.
     key = settings.key_for(["one_size"])
     if st.session_state.get("one-size") == (key, not one_size):
-        sizes = widgets.last_size("a_" if one_size else "", default)
-        prefixes = [""] if one_size else [f"{name}_" for name in STREAM_NAMES.lower()]
+        own = [f"{name}_" for name in STREAM_NAMES.lower()]
+        sizeless = OPERATIONS | own_code.workloads()
+        first_gemm = next((prefix for prefix in own if settings.peek(f"{prefix}kernel") not in sizeless), "")
+        sizes = widgets.last_size(first_gemm if one_size else "", default)
+        prefixes = [""] if one_size else own
         settings.put(**{prefix + axis: size for prefix in prefixes for axis, size in sizes.items()})
     st.session_state["one-size"] = key, one_size
 
@@ -126,13 +130,26 @@ def _stream(name: str, default: Gemm, common_size: Fields | None, bare: bool) ->
         fields = controls.kernel_and_precision(f"**Stream {name}**", prefix, default, OPERATIONS | own_code.workloads())
         if is_gemm := "dtype" in fields:
             fields |= common_size or widgets.size(prefix, default.m)
-        with st.expander("More", type="compact"):
+        with st.expander("More", type="compact"), settings.noting() as hidden:
             if is_gemm:
                 fields |= controls.more_of_a_gemm(prefix, fields)
             if "host" in entry_of(fields["kernel"]).keys:
                 fields["host"] = widgets.radio("Host memory", f"{prefix}host", ["pinned", "pageable"])
             fields["repeat"] = widgets.number("Repeat", f"{prefix}repeat", 1)
-            return fields if bare else fields | _sharing(prefix, entry_of(fields["kernel"]).keys)
+            fields |= {} if bare else _sharing(prefix, entry_of(fields["kernel"]).keys)
+        if hidden:
+            # More is closed at first, and the winner's timeline or a link may have set what it holds.
+            what = ", ".join(setting_in_words(name.removeprefix(prefix), value[-1]) for name, value in hidden.items())
+            reset = dict.fromkeys(hidden)
+            st.button(
+                f"Reset {plain(what)}",
+                f"reset-{name}",
+                on_click=settings.put,
+                kwargs=reset,
+                type="tertiary",
+                icon=":material/close:",
+            )
+    return fields
 
 
 def _sharing(prefix: str, keys: Sequence[str]) -> Fields:

@@ -21,6 +21,12 @@ _CONTROL_NAMES = {
     "kinds": "Instructions",
     "series": "Kernels",
     "offset": "Offset of A",
+    "slim": "Small-footprint variant",
+    "host": "Host memory",
+    "mode": "Math mode",
+    "compute": "Compute type",
+    "out": "Output type",
+    "fastaccum": "FP8 fast accumulation",
 }
 
 
@@ -34,6 +40,15 @@ def sentence(text: str) -> str:
     return plain(f"{text.rstrip('.')}.")
 
 
+def setting_in_words(field: str, value: str) -> str:
+    name = _control_name(field)
+    return name if value == "true" else f"{name} = {value:.20}"
+
+
+def _control_name(field: str) -> str:
+    return _CONTROL_NAMES.get(field, capitalised(field))
+
+
 def about_controls(error: Exception) -> str:
     """What is wrong with the settings, by the names that their controls have."""
     if not isinstance(error, ValidationError):
@@ -41,7 +56,7 @@ def about_controls(error: Exception) -> str:
     causes = []
     for problem in error.errors(include_url=False):
         field = next((part for part in reversed(problem["loc"]) if isinstance(part, str)), "")
-        name, limits = _CONTROL_NAMES.get(field, capitalised(field)), problem.get("ctx", {})
+        name, limits = _control_name(field), problem.get("ctx", {})
         given = f"{name} is {str(problem['input']).strip() or 'empty':.40}"
         if problem["type"] == "value_error":
             causes.append(str(limits["error"]))

@@ -48,7 +48,8 @@ def _controls(card: Card, screen: Screen) -> Request:
         for name, column in zip("mnk".replace(axis, ""), st.columns(2, gap="xsmall"), strict=True):
             with column:
                 fixed[name] = widgets.number(name.upper(), name, 4096)
-    sizes = _sizes(defaults.size(card, map(parse_series, _usual_series(card)), 8192))
+    ours = [gemm for gemm in map(parse_series, _usual_series(card)) if gemm.kernel != "cublas"]
+    sizes = _sizes(defaults.size(card, ours, 8192))
     with st.expander("More"):
         method = controls.method()
         common = controls.layout_and_batch()

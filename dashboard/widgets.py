@@ -40,15 +40,20 @@ def radio(label: str, name: str, options: Sequence[T] | Mapping[T, str], default
     return choice(label, name, options, default, widget=st.radio, **{"horizontal": True} | more)
 
 
-def several(label: str, name: str, options: Sequence[str], default: Sequence[str], **more: Any) -> list[str]:
+def several(
+    label: str, name: str, options: Sequence[str] | Mapping[str, str], default: Sequence[str], **more: Any
+) -> list[str]:
+    labels = _labels(options)
+
     def parse(texts: list[str]) -> list[str]:
         chosen = [*dict.fromkeys(filter(None, texts))][: more.get("max_selections")]
-        return chosen if more.get("accept_new_options") else [_find(options, text) for text in chosen]
+        return chosen if more.get("accept_new_options") else [_find([*options], text) for text in chosen]
 
     def draw(value: list[str], key: str) -> list[str]:
-        return st.multiselect(label, [*dict.fromkeys([*options, *value])], value, key=key, **more)
+        values = [*dict.fromkeys([*options, *value])]
+        return st.multiselect(label, values, value, lambda option: labels.get(option, option), key=key, **more)
 
-    return settings.control(name, [*default], parse, draw, options)
+    return settings.control(name, [*default], parse, draw, labels)
 
 
 def span(label: str, name: str, options: Sequence[int], default: tuple[int, int]) -> tuple[int, int]:

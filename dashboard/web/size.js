@@ -31,6 +31,8 @@ export default function ({ data, parentElement, setStateValue }) {
   entries.forEach((entry, index) => {
     entry.value = data.sizes[AXES[index]];
     entry.onchange = () => (moveSlider(), send());
+    // Over a box with the focus, the wheel would step its value and not scroll.
+    entry.onwheel = () => entry.blur();
   });
   slider.oninput = () => {
     for (const entry of entries) entry.value = slider.ariaValueText = data.steps[slider.value];

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import mmap
 import os
 import re
 import sys
@@ -19,7 +20,8 @@ from gemmscope.runs import store
 
 LONGEST_NAME = 200
 # Samples come last in a file, so a list need not read them.
-_HEAD_BYTES, _TAIL_BYTES = 2**16, 2**11
+_RESULTS, _AFTER_A_TRACE = b',"results":[', b'},"shapes":[]'
+_TAIL_BYTES = 2**11
 _ENDING = re.compile(rb'(,"user_file":"([^"\\]|\\.)*")?,"complete":(true|false)\}\Z')
 
 
@@ -184,12 +186,18 @@ def _entry(path: Path, stamp: tuple[int, ...]) -> Entry:
 
 
 def _without_samples(path: Path) -> Run | None:
-    """None unless the file starts and ends as gemmscope writes them; reading all of it then says what is wrong."""
+    """None unless the file is laid out as gemmscope writes them; reading all of it then says what is wrong."""
     try:
-        with path.open("rb") as file:
-            start, results, _ = file.read(_HEAD_BYTES).partition(b',"results":[')
-            file.seek(max(0, path.stat().st_size - _TAIL_BYTES))
-            end = _ENDING.search(file.read())
-        return store.loads(start + end[0]) if results and end else None
-    except (OSError, Refusal):
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            results = content.find(_RESULTS)
+            end = _ENDING.search(content[-_TAIL_BYTES:])
+            if results < 0 or not end:
+                return None
+            outline = content[:results]
+            if b',"traced":{' in outline:
+                # Those were the results of the trace that advice holds. Its own follow the rest of its spec.
+                rest = content.rfind(_AFTER_A_TRACE)
+                outline += content[rest : content.find(_RESULTS, rest)]
+        return store.loads(outline + end[0], outline=True)
+    except (OSError, ValueError):
         return None

@@ -31,8 +31,11 @@ class _Header(BaseModel):
     experiment: str
 
 
-def loads(content: bytes) -> Run:
-    """Raises Refusal, with the cause, for anything but a run that this version can show."""
+def loads(content: bytes, *, outline: bool = False) -> Run:
+    """Raises Refusal, with the cause, for anything but a run that this version can show.
+
+    An outline, which is for a list, has had its results cut out, and so has any run inside it.
+    """
     if len(content) > MOST_BYTES:
         raise Refusal(f"it is larger than {MOST_BYTES // 2**20} MB, which is the limit")
     for parts, (mark, most) in _MOST_PARTS.items():
@@ -51,7 +54,7 @@ def loads(content: bytes) -> Run:
             )
         if header.experiment not in QUESTIONS:
             raise Refusal(f"this gemmscope has no experiment {header.experiment!r:.40}")
-        return QUESTIONS[header.experiment].run_type.model_validate(document)
+        return QUESTIONS[header.experiment].run_type.model_validate(document, context={"outline": outline})
     except Refusal:
         raise
     except ValueError as error:

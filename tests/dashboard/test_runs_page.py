@@ -1,6 +1,8 @@
 """Keeping, links, the Runs page and the user's own shapes."""
 
+import json
 import shlex
+from datetime import timedelta
 
 import pytest
 
@@ -9,6 +11,7 @@ from gemmscope.core.paths import RECORDED_DIR
 from gemmscope.program.shapes.spec import FileSource
 from gemmscope.runs import saved, store
 from tests.dashboard.driving import (
+    address,
     button,
     command,
     control,
@@ -129,3 +132,42 @@ def test_shapes_are_read_without_a_gpu(no_gpu):
     app.text_area[0].set_value("m,n,k\n1,2,3").run()
     assert app.dataframe[0].value["k"].tolist() == [3] and not app.exception
     assert "measuring them takes a GPU" in words(app.info) and not verdict(app)
+
+
+def tick(app, *rows):
+    key = next(key for key in app.session_state if key.startswith("saved-"))
+    app.session_state[key] = {"selection": {"rows": [*rows]}}
+    return app
+
+
+def test_three_runs_are_compared_against_their_median(cli):
+    ids = [saved.keep(sweep(rates, minute=at)) for at, rates in enumerate([(100, 200, 300)] * 2 + [(50, 100, 150)])]
+    app = tick(open_page("runs"), 0, 1, 2).run()
+    button(tick(app, 0, 1, 2), "Compare").click().run()
+    assert command(app) == f"gemmscope compare {' '.join(ids)}" and verdict(app).startswith("FAIL: 1 of 3 runs")
+    assert cli("compare", *ids)[1].startswith(verdict(app))
+    assert verdict(open_page("runs", **address(app))) == verdict(app)
+
+
+def test_the_start_of_a_label_tells_repeats_apart():
+    first = sweep()
+    saved.keep(first)
+    saved.keep(first.model_copy(update={"created": first.created + timedelta(seconds=5)}))
+    one, other = control(open_page("runs", view="compare"), "a").options[:2]
+    assert one[:20] != other[:20]
+
+
+def test_the_column_of_names_widens_for_a_new_name():
+    run_id = saved.keep(sweep())
+    app = open_page("runs")
+    before = json.loads(app.dataframe[0].proto.columns)["Name"]["width"]
+    saved.rename(run_id, "before the driver was upgraded")
+    assert json.loads(app.run().dataframe[0].proto.columns)["Name"]["width"] > before + 150
+
+
+def test_deleting_a_run_deletes_every_file_that_holds_it():
+    store.save(saved.load(saved.keep(sweep())), saved.folder() / "copy.json")
+    other = saved.keep(sweep((1, 2, 3), minute=-1))
+    app = tick(open_page("runs"), 0).run()
+    button(tick(app, 0), "Delete 1 run for good").click().run()
+    assert [entry.id for entry in saved.entries()] == [other]

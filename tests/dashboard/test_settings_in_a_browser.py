@@ -61,6 +61,25 @@ def test_the_slider_and_a_preset_replace_what_was_typed(fake_gpu_server, tab):
     expect_everywhere(tab, 128, 128, 512)
 
 
+def test_the_wheel_changes_no_size_and_a_preset_restores_one_that_is_still_on_its_way(fake_gpu_server, tab):
+    tab.goto(f"{fake_gpu_server}/?tab=conditions")
+    tab.get_by_role("button", name="A small pair").click()
+    expect_everywhere(tab, 128, 128, 512)
+    entry(tab, "M").click()
+    tab.mouse.wheel(0, 120)
+    tab.wait_for_timeout(300)
+    assert entry(tab, "M").input_value() == "128"
+    # In one turn of the event loop, so that the size and the press reach the server together.
+    entry(tab, "K").evaluate(
+        """box => {
+            box.value = 999;
+            box.dispatchEvent(new Event("change"));
+            [...document.querySelectorAll("button")].find(button => button.innerText === "A small pair").click();
+        }"""
+    )
+    expect_everywhere(tab, 128, 128, 512)
+
+
 def test_a_size_typed_just_before_one_size_is_switched_off_reaches_both_streams(fake_gpu_server, tab):
     tab.goto(f"{fake_gpu_server}/?tab=conditions")
     expect_everywhere(tab, 4096, 4096, 4096)
@@ -133,6 +152,6 @@ def test_shapes_outlast_a_visit_to_another_page(fake_gpu_server, tab, origin):
     said = tab.locator("h4").inner_text()
     for come_back in (tab.go_back, tab.get_by_role("link", name="Throughput").click):
         tab.get_by_role("link", name="Runs").click()
-        expect(tab.get_by_text("Compare two")).to_be_visible()
+        expect(tab.get_by_text("Add run files")).to_be_visible()
         come_back()
         expect(tab.locator("h4")).to_have_text(said)

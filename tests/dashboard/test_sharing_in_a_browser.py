@@ -105,7 +105,6 @@ def test_a_run_is_uploaded_named_opened_and_deleted(empty_server, tab):
     tab.keyboard.press("Escape")
     upload(tab, **{"again.json": store.dumps(sweep(name="the file's name"))})
     expect(tab.get_by_text("Added again.json")).to_be_visible()
-    tab.get_by_role("button", name="Open run").click()
     expect(tab.get_by_text("Nothing is measured now")).to_contain_text("last week")
     tab.get_by_role("button", name="Close this run").click()
     expect(tab.get_by_text("1 saved run")).to_be_visible()

@@ -86,11 +86,9 @@ def test_a_write_that_fails_leaves_the_old_file(monkeypatch):
     assert saved.load(run_id) == sweep() and len(list(saved.folder().iterdir())) == 1
 
 
-def test_a_thousand_runs_list_in_a_second():
-    saved.folder().mkdir(parents=True)
-    # Advice holds a trace ahead of its conditions, so it is read whole.
-    paths = [path for question, path in ONE_OF_EACH.items() if question != "advise"]
-    copies = [saved.folder() / f"{saved.keep(store.load(path))}.json" for path in paths]
+@pytest.mark.parametrize("questions", [ONE_OF_EACH, ["advise"]], ids=["mixed", "advice"])
+def test_a_thousand_runs_list_in_a_second(questions):
+    copies = [saved.folder() / f"{saved.keep(store.load(ONE_OF_EACH[name]))}.json" for name in questions]
     for number, path in zip(range(1000 - len(copies)), itertools.cycle(copies)):
         (saved.folder() / f"{number}.json").hardlink_to(path)
     started = time.process_time()

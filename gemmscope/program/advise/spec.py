@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, ValidationInfo, model_validator
 
 from gemmscope.core.base import Frozen
 from gemmscope.core.conditions import Method
@@ -38,8 +38,9 @@ class AdviseSpec(Spec):
         return 1000 * step.ms if step else None
 
     @model_validator(mode="after")
-    def _check_program(self) -> Self:
-        if bool(self.traced and self.traced.results) == bool(self.shapes) or (self.traced and self.shapes):
+    def _check_program(self, info: ValidationInfo) -> Self:
+        outline = info.context and info.context["outline"]
+        if bool(self.traced and (self.traced.results or outline)) == bool(self.shapes) or (self.traced and self.shapes):
             raise ValueError("give either a trace or shapes")
         return self
 

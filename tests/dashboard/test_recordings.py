@@ -1,0 +1,60 @@
+"""Without a GPU, each recording can be reached and says what it is."""
+
+import pytest
+
+from dashboard import page, results, widgets
+from dashboard.screen import Screen
+from gemmscope.runs import store
+from tests.dashboard.driving import command, control, open_page, sent_to
+
+
+def reached(module, monkeypatch, **query):
+    """The command of every recording that some setting of the page's choices leads to."""
+    offered, shown, choice = {}, set(), widgets.choice
+
+    def noting(label, name, options, *arguments, **more):
+        offered[name] = list(options)
+        return choice(label, name, options, *arguments, **more)
+
+    def visit(chosen):
+        offered.clear()
+        open_page(module, **query, **chosen)
+        for name in [name for name in offered if name not in {*chosen, *query}][:1]:
+            for option in [*offered[name]]:
+                visit(chosen | {name: option})
+
+    monkeypatch.setattr(widgets, "choice", noting)
+    monkeypatch.setattr(Screen, "say_recorded", lambda screen, run: shown.add(run.command))
+    # Drawing the answer would take most of the time.
+    monkeypatch.setattr(results, "show", lambda *arguments, **more: None)
+    monkeypatch.setattr(page.show, "__defaults__", (page.show.__defaults__[0], results.show))
+    visit({})
+    return shown
+
+
+@pytest.mark.parametrize(
+    ("experiment", "module", "query"),
+    [
+        ("overlap", "overlap", {}),
+        ("arrange", "overlap", {"view": "best"}),
+        ("sweep", "throughput", {"view": "Sweep"}),
+        ("shapes", "throughput", {"view": "Own shapes", "origin": "Preset"}),
+        *((name, name, {}) for name in ("modes", "urgent", "pipes", "shuffle")),
+    ],
+)
+def test_every_recording_can_be_reached(no_gpu, monkeypatch, experiment, module, query):
+    assert reached(module, monkeypatch, **query) >= {run.command for run in store.recorded(experiment).values()}
+
+
+def test_math_modes_shows_the_ordinary_run_first_and_labels_the_other(no_gpu):
+    app = open_page("modes", dtype="f32")
+    assert command(app) == "gemmscope modes cublas:f32:4096" and not app.warning
+    control(app, "inputs").set_value("own").run()
+    image = sent_to(app, "summary")
+    assert "built so that their products cancel" in image["warnings"] and "your own" not in image["conditions"]
+
+
+def test_a_step_of_the_slider_has_its_size_in_the_pictures_name_and_command(no_gpu):
+    image = sent_to(open_page("overlap", at="256³"), "summary")
+    assert image["command"] == "gemmscope overlap wgmma:f16:256 simt:f32:256 --match --curve"
+    assert "-256-" in image["file"] and "4096" not in image["file"]
