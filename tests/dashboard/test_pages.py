@@ -106,7 +106,7 @@ def test_long_work_waits_for_run_and_stop_saves_what_was_measured(fake_gpu):
 
 
 def test_stop_saves_a_measurement_that_started_by_itself(fake_gpu):
-    app = start_page("throughput", spacing="A list", sizes=f"64,{HANGS}")
+    app = start_page("throughput", spacing="A list", sizes=f"64, {HANGS}")
     while not jobs(app)[0].progress[0]:
         time.sleep(0.01)
     settle(button(app.run(), "Stop").click().run())
