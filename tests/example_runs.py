@@ -40,7 +40,9 @@ def sweep(rates=(100, 200, 300), *, minute=0, spread=0.001, **changes):
 
 def with_hostile_names():
     own, padded = (made_up.timing(f"cublas:f16:64x{n}x64", rate, name=HOSTILE) for n, rate in ((61, 1), (64, 9)))
-    spec = ShapesSpec(source=FileSource(file=HOSTILE), notes=(HOSTILE,), shapes=(Shape(gemm=own.gemm, name=HOSTILE),))
+    # A chart keeps only the end of a long name.
+    shape = Shape(gemm=own.gemm, name=f"{HOSTILE}<b>e</b>")
+    spec = ShapesSpec(source=FileSource(file=HOSTILE), notes=(HOSTILE,), shapes=(shape,))
     conditions = made_up.conditions(card=made_up.card(name=HOSTILE), environment={HOSTILE: HOSTILE})
     return made_up.run(spec, [ShapeResult(timing=own, padded=(padded,))], name=HOSTILE, conditions=conditions)
 

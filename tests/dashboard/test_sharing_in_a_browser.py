@@ -122,6 +122,6 @@ def test_names_stay_text_on_a_page_and_in_a_report(fake_gpu_server, tab, tmp_pat
     (tmp_path / "report.html").write_text(report.of_run(run).html, encoding="utf-8")
     for url in (f"{fake_gpu_server}/throughput?run={saved.id_of(run)}", (tmp_path / "report.html").as_uri()):
         tab.goto(url)
-        expect(tab.locator(".js-plotly-plot").first).to_contain_text("</script><img")
+        expect(tab.locator(".js-plotly-plot").first).to_contain_text("<b>e</b>")
         expect(tab.locator("h1, h4")).to_contain_text(HOSTILE)
         assert tab.locator("img[src=x], a[href=b]").count() == 0 and not tab.evaluate("window.hacked")
