@@ -81,7 +81,7 @@ def show(
         draw(screen, recorded, "recorded")
         if unused := settings.unused():
             asked = f"The address sets {some_of(unused, 6)}, which a recording cannot follow"
-            screen.notices.warning(sentence(f"{asked}. This one is of: {recorded.command}"))
+            screen.notices.warning(sentence(f"{asked}. This one was recorded with {recorded.command}"))
 
 
 def _show_starting(screen: Screen, controls: Callable[[Card, Screen], Request | None]) -> None:

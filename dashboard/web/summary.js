@@ -125,7 +125,7 @@ async function paint(summary) {
   const headlines = headlinesBlock(pen, summary.headlines, width, beside);
   const headlinesTop = TOP + heightOf(header, 10);
   const [left, top] = beside ? [MARGIN + TILE_COLUMN + GAP, headlinesTop] : [MARGIN, headlinesTop + headlines.height];
-  const below = heightOf(footer, 5) + 26;
+  const below = heightOf(footer, 5) + 28;
   const room = Math.max(HEIGHT - top - below, beside ? headlines.height : 0);
   const widths = (summary.charts.length === 2 ? [0.6, 0.4] : [1]).map((share) => Math.floor(share * (WIDTH - MARGIN - left)));
   const charts = [];
@@ -139,7 +139,7 @@ async function paint(summary) {
   header.reduce((y, part) => part.draw(MARGIN, y) + 10, TOP);
   headlines.draw(MARGIN, headlinesTop, tallest);
   charts.forEach((chart, index) => chart.draw(left + index * widths[0], top));
-  footer.reduce((y, part) => part.draw(MARGIN, y) + 5, top + tallest + 10);
+  footer.reduce((y, part) => part.draw(MARGIN, y) + 5, top + tallest + 14);
   return canvas;
 }
 

@@ -72,3 +72,13 @@ def test_live_redraws_and_keeps_the_zoom(fake_gpu_server, tab):
     zoom, seen = timeline.evaluate("plot => plot.layout.xaxis.range"), tab.evaluate(frames)
     tab.wait_for_function(f"{frames} >= {seen + 4}")
     assert timeline.evaluate("plot => plot.layout.xaxis.range") == zoom
+
+
+def test_an_open_list_of_runs_shows_whole_titles(recorded_server, tab):
+    tab.goto(f"{recorded_server}/runs?view=compare")
+    tab.get_by_role("combobox").first.click()
+    tab.get_by_role("option").first.wait_for()
+    tab.wait_for_function(
+        "[...document.querySelectorAll('[role=option], [role=option] *')].every(e => e.scrollWidth <= e.clientWidth + 1)",
+        timeout=10_000,
+    )

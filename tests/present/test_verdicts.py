@@ -28,7 +28,7 @@ def test_dgemm_stays_on_tensor_cores_unless_masked():
     )
     assert modes.verdict(measured) == (
         "By default cuBLAS runs f64 64³ on tensor cores (going by the kernel's name), at 60.0 TFLOP/s. "
-        "Only cuBLASLt's implementation mask (mode=no-tensor, which is no cuBLAS math mode) "
+        "Only cuBLASLt's implementation mask (mode=no-tensor, not a math mode) "
         "moved it to CUDA cores, at 11.0 TFLOP/s, where our SIMT kernel reaches 28.0 TFLOP/s. "
         "1 of 3 settings changed nothing."
     )

@@ -127,7 +127,9 @@ def _losses(fleet: Fleet) -> go.Figure:
             figure.add_bar(name=label, orientation="h", y=rows, x=losses, width=0.7, marker_color=colour, hoverinfo="x")
     ticks = {"tickvals": list(range(len(shown))), "ticktext": [lines(shortened(name, 40)) for name, _ in shown]}
     figure.update_yaxes(range=[len(shown) - 0.4, -0.6], showgrid=False, fixedrange=True, **ticks)
-    figure.update_xaxes(title="Slower than the median (%)")
+    # Alone on the axis, a difference far inside the noise would fill the chart.
+    noise = 100 * shown[0][1].drift
+    figure.update_xaxes(title="Slower than the median (%)", autorangeoptions_include=[-noise, noise])
     omitted = [f"The {len(shown)} slowest of {len(fleet.members):,} runs"] if len(fleet.members) > len(shown) else []
     name, slowest = shown[0]
     details = [*omitted, "Each bar is the median over a run's points", shortened(slowest.b.command, 240)]

@@ -82,7 +82,7 @@ def verdict(run: ModesRun) -> str:
         beside = f", where our SIMT kernel reaches {figures(rate(ours[0]))} {unit}" if ours else ""
         toggled = listed(asked(timing.gemm) for timing in moved)
         if toggled == "mode=no-tensor":
-            toggled = "cuBLASLt's implementation mask (mode=no-tensor, which is no cuBLAS math mode)"
+            toggled = "cuBLASLt's implementation mask (mode=no-tensor, not a math mode)"
         sentences.append(f"{only}{toggled} moved it to CUDA cores, at {up_to}{best} {unit}{beside}.")
     elif moved:
         # The most accurate way in; among equals, the first, which is the plainest toggle.

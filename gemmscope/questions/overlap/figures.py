@@ -254,8 +254,10 @@ def _row_label(result: OverlapResult, index: int, which: _Which) -> str:
     if stream.work.moved_bytes and busy_us and not stream.work.flop:
         remarks.append(f"{figures(stats.rate(stream.work, busy_us / stream.repeat))} GB/s")
     one_line = ", ".join([name, *remarks])
-    # Many rows have no room for two lines each.
-    return lines(one_line, width=44) if len(result.streams) > _MOST_NAMED else lines(name, ", ".join(remarks), width=28)
+    # Many rows have little room for two lines each.
+    if len(result.streams) > _MOST_NAMED and len(one_line) <= 44:
+        return lines(one_line)
+    return lines(name, ", ".join(remarks), width=30)
 
 
 def _throughput(run: OverlapRun) -> go.Figure:

@@ -34,11 +34,14 @@ def chart(run: OverlapRun) -> go.Figure:
     _mark(figure, asked)
     figure.add_shape(type="line", xref="paper", x0=0, x1=1, y0=1, y1=1, line={"color": GREY, "width": 1.5})
     _size_axis(figure, results, asked)
-    figure.update_yaxes(title="Speed-up over back to back", ticksuffix="×")
+    values = [1, *(value for curve in figure.data for value in curve.y if value)]
+    # Room above the highest point, for the name of the marked size.
+    top = max(values) + 0.2 * max(max(values) - min(values), 0.1)
+    figure.update_yaxes(title="Speed-up over back to back", ticksuffix="×", autorangeoptions_include=top)
     repeats = "repeated to equal lengths at each size" if run.spec.match else "with the same repeat counts"
     notes = [
         f"The curve scales {_what_varies(results)}, {repeats}",
-        f"Overlap pays from {overlap.WORTHWHILE}× over both baselines back to back. Whiskers show the noise",
+        f"Overlap pays from {overlap.WORTHWHILE}× over the fastest kernels back to back. Whiskers show the noise",
         workloads(asked),
         *details(asked)[:2],
     ]

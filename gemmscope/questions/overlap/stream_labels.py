@@ -3,6 +3,7 @@
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import tensor_use_of
 from gemmscope.core.wording import layout_of, listed, precision_name, qualifiers, series_name, workload_name
+from gemmscope.measuring.stream_specs import is_copy
 from gemmscope.present.style import BLUE, BROWN, GREEN, GREY, ORANGE, PURPLE, VERMILION, YELLOW, kernel_colour
 from gemmscope.questions.overlap import verdict as overlap
 from gemmscope.questions.overlap.spec import STREAM_NAMES, OverlapResult, StreamResult
@@ -20,7 +21,7 @@ def label_parts(result: OverlapResult, index: int, *, bare: bool = False) -> lis
     stream = result.streams[index]
     spec = stream.spec.bare if bare else stream.spec
     remarks = qualifiers(spec)
-    if stream.granted_sms and stream.granted_sms != spec.green and not bare:
+    if stream.granted_sms and stream.granted_sms != spec.green and not (bare or is_copy(spec)):
         remarks.append(f"on {stream.granted_sms} SMs")
     name = f"{STREAM_NAMES[index]}: {workload_name(spec)} {spec.size_label}".rstrip()
     return [name, ", ".join(remarks)] if remarks else [name]

@@ -178,7 +178,8 @@ def _both_rates(run: PipesRun, fmas: int | None, details: list[str]) -> go.Figur
     figure.update_xaxes(range=_X_RANGE)
     figure.update_xaxes(title=_axis(run), row=2)
     notes = [
-        f"Free: up to there the MMA keeps {FREE_FROM:.0%} of its rate, and loses under half of what turns would cost"
+        f"FMAs count as free while the MMA keeps at least {FREE_FROM:.0%} of its rate, "
+        "and loses under half of what taking turns would cost"
     ]
     notes += _mark(figure, run, fmas, lambda mix: " + ".join(f"{rate:,.0f}" for rate in mix.flop_per_clock))
     return finish(figure, run, verdict(run), notes + details, height=420)
