@@ -3,6 +3,9 @@
 A setting is text, as in the address. The address is read when the tab opens and when the browser goes back or forward;
 at all other times it only mirrors the settings. A control starts from its setting and then speaks for it. Setting it by
 other means, as a preset does, gives the control a new key, so a value on its way from the browser cannot undo that.
+
+Streamlit's `bind="query-params"` does not serve here, as of 1.69: it spells an option by its label, drops a bad value
+without a word, shares a name such as `m` between pages, and loses it on Back.
 """
 
 import collections

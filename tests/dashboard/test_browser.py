@@ -78,7 +78,5 @@ def test_an_open_list_of_runs_shows_whole_titles(recorded_server, tab):
     tab.goto(f"{recorded_server}/runs?view=compare")
     tab.get_by_role("combobox").first.click()
     tab.get_by_role("option").first.wait_for()
-    tab.wait_for_function(
-        "[...document.querySelectorAll('[role=option], [role=option] *')].every(e => e.scrollWidth <= e.clientWidth + 1)",
-        timeout=10_000,
-    )
+    parts = "[...document.querySelectorAll('[role=option], [role=option] *')]"
+    tab.wait_for_function(f"{parts}.every(part => part.scrollWidth <= part.clientWidth + 1)", timeout=10_000)
