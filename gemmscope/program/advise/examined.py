@@ -15,6 +15,7 @@ from gemmscope.program.advise.spec import AdviseSpec
 from gemmscope.program.trace import gemms
 from gemmscope.program.trace.called import Called
 from gemmscope.program.trace.spec import NO_GEMM, Trace
+from gemmscope.program.trace.verdict import launches
 
 LEAST_SHARE = 0.01
 """Of the step. A smaller saving is left out."""
@@ -62,11 +63,11 @@ class Program:
 
     @property
     def steps_run(self) -> float:
-        """With those of the warm-up, going by the calls of the GEMMs."""
-        if not (self.spec.traced and self.by_index):
-            return self.steps
-        runs = [self.trace.gemms[index].executions / call.calls for index, call in self.by_index.items()]
-        return self.steps * float(np.median(runs))
+        """With those of the warm-up, going by how often most kernels ran."""
+        if not self.spec.traced:
+            return 1
+        runs = (launches(self.trace)["function"].value_counts() / self.work["function"].value_counts()).dropna()
+        return self.steps * float(runs.median()) if len(runs) else self.steps
 
     @property
     def step_us(self) -> float:

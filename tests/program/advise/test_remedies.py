@@ -128,6 +128,16 @@ def test_a_decode_loop_gets_a_static_cache_and_no_graphs():
     assert found[0] == "static_cache" and not {"cuda_graphs", "compile"} & set(found)
 
 
+def test_a_model_that_reads_short_inputs_is_no_decode_loop():
+    layer = [gemm("bf16:64x2048x2048"), (p.CAT, 3), (p.FLASH, 5), gemm("bf16:64x8192x2048"), (p.ADD_BF16, 2)]
+    assert kinds(program(layer * 8, gap_us=15))[0] == "cuda_graphs"
+
+
+def test_batching_comes_first_where_it_saves_most_launches_and_graphs_do_not_apply():
+    step = [*[gemm("f64:56")] * 100, ("cupy_add__float64", 5)]
+    assert kinds(advised(program(step, gap_us=20))) == ["batch", "cuda_graphs"]
+
+
 @pytest.mark.parametrize(
     ("step", "obstacle"),
     [

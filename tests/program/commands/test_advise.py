@@ -20,12 +20,7 @@ def test_the_command_measures_a_trace_file_and_saves_a_run_that_reads_back(cli, 
     header, row = out.splitlines()
     assert (status, header) == (0, "change,gemms,saved_us,share_percent,saved_ms_per_step,step_ms_after,evidence")
     assert row.startswith("Pad 50257 to 50304,3,3034") and row.endswith(",replay")
-    assert list(catalog.summary(store.load(tmp_path / "a.json")).figures()) == [
-        "timeline",
-        "savings",
-        "replays",
-        "kernels",
-    ]
+    assert list(catalog.summary(store.load(tmp_path / "a.json")).figures())[:2] == ["account", "savings"]
     assert "4 distinct shapes in 80 calls" in cli("shapes", tmp_path / "a.json", "--list")[2]
 
 

@@ -17,6 +17,7 @@ from gemmscope.program.trace.spec import SHARED_INPUT
 # Larger GEMMs fill the GPU by themselves.
 _SMALL_FLOP, _SMALL_BYTES = 2**30, 2**23
 _FEWEST_BATCHED, _LARGEST_BATCH, _MOST_FOLDED = 8, 256, 8
+_MOST_LAUNCHES = 0.5
 
 
 class Batch(GemmRemedy):
@@ -25,6 +26,14 @@ class Batch(GemmRemedy):
     def least_us(self, program: Program, whole_us: float) -> float:
         """Batching also saves launches, which the GPU's time does not show."""
         return LEAST_SHARE * (whole_us - program.idle_us if program.host_bound else whole_us)
+
+    def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
+        for change in super().changes(program, measured):
+            share = len(program.rows_of(set(change.gemms))) / len(program.work) if program.host_bound else 0
+            if share > _MOST_LAUNCHES:
+                yield replace(change, frees_host=True, rank_us=0.75 * program.account.idle["launches"])
+            else:
+                yield change
 
     def variant(self, call: Called, program: Program) -> Gemm | None:
         gemm = call.gemm

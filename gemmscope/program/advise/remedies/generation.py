@@ -11,7 +11,7 @@ from gemmscope.program.advise.replays import Measured
 _MOST_ROWS, _SMALLEST_WEIGHT = 128, 2**16
 # Of the calls. The prompt's are the rest.
 _MOSTLY = 0.7
-_LEAST_IDLE = 0.15
+_SURELY_DECODE, _SHORTEST_PROMPT, _LEAST_IDLE = 4, 4, 0.15
 
 
 class StaticCache(Remedy):
@@ -50,6 +50,11 @@ def _decode_batch(program: Program) -> int:
         rows[call.gemm.m] = rows.get(call.gemm.m, 0) + call.calls
     batch = max(rows, key=rows.__getitem__, default=0)
     if not 0 < batch <= _MOST_ROWS or rows[batch] < _MOSTLY * sum(rows.values()):
+        return 0
+    # A model that only reads short inputs has few rows too, but no prompt with many more.
+    weights = {(call.gemm.n, call.gemm.k) for call in layers}
+    prompts = (it.gemm.m for it in program.trace.gemms if (it.gemm.n, it.gemm.k) in weights)
+    if batch > _SURELY_DECODE and max(prompts) < _SHORTEST_PROMPT * batch:
         return 0
     step = program.one_step
     trains = (step["kind"] == "optimizer").any() or named(step, "backward|bprop|bwd").any()

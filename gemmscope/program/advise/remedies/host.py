@@ -29,7 +29,10 @@ class Launches(Remedy):
             f"The GPU runs a step's {account.launches:,.0f} kernels faster than the host launches them, and waits for "
             f"{duration(idle_us)}.{recording_effect(program)}"
         )
-        action, price = "launch the kernels from CUDA graphs", "Shapes and addresses must stay fixed."
+        action, price = (
+            "launch the kernels from CUDA graphs",
+            "Shapes must stay fixed, and each replay overwrites its outputs.",
+        )
         how = program.advice_for(
             PyTorch='model.compile(mode="reduce-overhead"), or torch.cuda.graph around the step, with capturable=True '
             "in an optimizer that takes it.",
@@ -51,7 +54,7 @@ class Launches(Remedy):
             how,
             at_stake_us=idle_us,
             cause="waiting for launches",
-            rank_us=0.8 * idle_us,
+            rank_us=(0.8 if obstacle is None else 0.65) * idle_us,
             frees_host=True,
         )
 
@@ -121,7 +124,8 @@ class HostWork(Remedy):
 def recording_effect(program: Program) -> str:
     """A sentence, with a space before it, where the program might not be bound by the host without recording."""
     account = program.account
-    if program.spec.untraced_us or not program.spec.traced:
+    # They differ where the step was also timed with nothing recording.
+    if account.step_us != account.recorded_us or not program.spec.traced:
         return ""
     per_launch_us = _PROFILER_COST if program.spec.traced.spec.profile else _OUR_COST
     added_us = (1 - account.graphed_share) * account.launches * per_launch_us

@@ -54,7 +54,8 @@ class Solver(Remedy):
             f"The library chooses the kernels inside these routines{f' ({listed(parts)})' if parts else ''}, so only "
             "another algorithm helps.",
             how="Factorize a matrix once and keep the factor, solve for all right-hand sides in one call, use Cholesky "
-            "where the matrix is positive definite, and ask only for the eigenvalues or vectors that you need.",
+            "or a triangular solve in place of LU where the matrix allows, and "
+            "ask only for the eigenvalues or vectors that you need.",
             where=places(rows),
             at_stake_us=stake_us,
             cause="factorizations and solves",

@@ -37,7 +37,7 @@ class WeightLayout(GemmRemedy):
 
     def explain(self, option: Option, saving: Saving, program: Program) -> Change:
         how = program.advice_for(
-            PyTorch="Once, before the optimizer is made: weight.data = weight.data.T.contiguous().T, or the reverse.",
+            PyTorch="Once, before the optimizer is made: weight.data = weight.data.T.contiguous().T.",
             other="Transpose the matrix once, and change the call's transpose flag.",
         )
         return Change(self.key, option.action, "cuBLAS has a faster kernel for the other layout of B.", how=how)

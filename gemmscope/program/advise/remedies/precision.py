@@ -8,7 +8,7 @@ import pandas as pd
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.wording import duration
 from gemmscope.program.advise.change import Change
-from gemmscope.program.advise.examined import Program, named, places
+from gemmscope.program.advise.examined import Program, named
 from gemmscope.program.advise.remedies.replayed import GemmRemedy, Option
 from gemmscope.program.advise.replays import Measured, Saving
 from gemmscope.program.shapes import padding
@@ -77,7 +77,8 @@ class Bf16(GemmRemedy):
         return super().suits(program) and not _is_a_narrow_model(program) and program.runs(_A_BF16_GEMM)
 
     def variant(self, call: Called, program: Program) -> Gemm | None:
-        return _in_bf16(call.gemm)
+        """Unaligned rows need padding first."""
+        return gemm if (gemm := _in_bf16(call.gemm)) and padding.is_aligned(gemm) else None
 
     def explain(self, option: Option, saving: Saving, program: Program) -> Change:
         why = "bf16 has twice TF32's rate on the tensor cores, and half the bytes."
@@ -139,14 +140,22 @@ class Fp32Islands(GemmRemedy):
             other="Give those layers the model's type.",
         )
         price = "Their weights and updates have 7 bits of mantissa: check the loss."
-        return Change(self.key, "run the FP32 layers in 16 bits", "The rest of the model runs in 16 bits.", price, how)
+        return Change(
+            self.key,
+            "run the FP32 layers in 16 bits",
+            "The rest of the model runs in 16 bits.",
+            price,
+            how,
+            cause="FP32 GEMMs in a 16-bit model",
+        )
 
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
-        for change in super().changes(program, measured):
-            around_us = _around_fp32_gemms(program.one_step)["us"].sum()
-            if around_us < _LEAST_LEAD * program.step_us:
-                yield replace(change, cause="FP32 GEMMs in a 16-bit model")
-                continue
+        of_gemms, around_us = list(super().changes(program, measured)), _around_fp32_gemms(program.one_step)["us"].sum()
+        if around_us < _LEAST_LEAD * program.step_us:
+            yield from of_gemms
+            return
+        # The casts are at stake even where the GEMMs themselves gain nothing.
+        for change in of_gemms or super().changes(program, measured._replace(replays={})):
             detail = (
                 f"The rest of the model runs in 16 bits. These FP32 GEMMs take {duration(change.at_stake_us)}, and "
                 f"the casts and FP32 elementwise kernels next to them {duration(around_us)}."
@@ -156,7 +165,6 @@ class Fp32Islands(GemmRemedy):
             yield replace(
                 change,
                 detail=detail,
-                where=change.where or places(_around_fp32_gemms(program.one_step)),
                 evidence="none",
                 saved_us=None,
                 at_stake_us=change.at_stake_us + around_us,
