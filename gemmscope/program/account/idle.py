@@ -7,13 +7,11 @@ import pandas as pd
 
 from gemmscope.core import intervals
 from gemmscope.program.account import work
-from gemmscope.program.account.steps import Steps
+from gemmscope.program.account.steps import LONG_GAP_US, Steps
 from gemmscope.program.trace.spec import Trace
 
 Cause = Literal["launches", "waits", "data_loading", "host"]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
-# Launching a kernel takes less than this. A longer gap is other work on the host.
-LONG_GAP_US = 1000
 # The host's clock and the GPU's agree to about this.
 _SLACK_US = 5
 _WAIT_KEYS = ["call", "line", "module", "operator"]
@@ -61,8 +59,8 @@ def _gaps(rows: pd.DataFrame, steps: Steps) -> pd.DataFrame:
     start, end = np.r_[min(steps.spans[0, 0], busy[0, 0]), busy[:-1, 1]], busy[:, 0]
     uploads = rows["start"][rows["detail"] == "h2d"]
     gaps = pd.DataFrame({"start": start, "end": end, "before_upload": np.isin(end, uploads)})
-    gaps["length"] = covered_us(steps.spans, start, end)
-    return gaps[gaps["length"] > 0]
+    gaps["length"] = covered_us(steps.spans, start, end) - covered_us(steps.loading, start, end)
+    return gaps[gaps["length"] > 1e-6]
 
 
 def _waits(trace: Trace, place: work.Place, rows: pd.DataFrame) -> pd.DataFrame:

@@ -11,6 +11,7 @@ _SAME, _SIMILAR, _SIMILAR_TIME = 0.02, 0.15, 0.25
 # Kernels are counted in this many buckets, which tells stretches apart at any number of distinct kernels.
 _BUCKETS = 16
 _ANCHORS_PER_COUNT = 3
+_FEWEST_LAUNCHES = 8
 # An outer loop is the step if it adds this share to the loop inside, as an embedding and a head do to the layers.
 _OUTER_ADDS = 0.015
 # Unless the loop inside runs more often than models have layers, or has more launches than a layer has.
@@ -74,7 +75,7 @@ def windows(kernels: pd.DataFrame, least_us: float) -> np.ndarray | None:
     sequence = _Sequence(kernels)
     found = (sequence.loop_from(anchors) for anchors in _anchors(kernels))
     loops = sorted(
-        (loop for loop in found if loop and loop.covered_us >= least_us),
+        (loop for loop in found if loop and loop.covered_us >= max(least_us, 1e-9) and _is_long(loop, len(kernels))),
         key=lambda loop: (loop.launches, -loop.covered_us),
     )
     if not loops:
@@ -84,6 +85,11 @@ def windows(kernels: pd.DataFrame, least_us: float) -> np.ndarray | None:
         if _is_better(loop, best):
             best = loop
     return best.windows
+
+
+def _is_long(loop: _Loop, launches: int) -> bool:
+    """A costly kernel that runs twice among many others makes no loop."""
+    return bool(np.diff(loop.windows).sum() >= min(_FEWEST_LAUNCHES, launches / 2))
 
 
 def _anchors(kernels: pd.DataFrame) -> Iterator[np.ndarray]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gemmscope.core import intervals
 from gemmscope.program.account import repetition
 from gemmscope.program.account.work import NO_FUNCTION, Place
 from gemmscope.program.trace import pauses
@@ -18,14 +19,17 @@ _STEP_RANGE = re.compile(r"(?<![a-z])(step|iter|iteration|batch)(?![a-z]|_?norm)
 _OPTIMIZER_RANGE, _PROFILER_STEP = "Optimizer.step#", "ProfilerStep"
 _NO_STEP = re.compile(r"epoch|warm|^## Call |^Torch-Compiled|^Optimizer\.|DataLoader|[nr]ccl|^cub::|^thrust::", re.I)
 # XLA checks each candidate's buffers, and Triton clears L2 before each timing.
-_AUTOTUNING = re.compile(r"redzone|xla_\w*comparison|buffer_comparator|delay_?kernel|FillFunctor<int>", re.IGNORECASE)
-_FEWEST_AUTOTUNING_LAUNCHES = 20
+_XLA_CHECKS = re.compile(r"redzone|xla_\w*comparison|buffer_comparator|delay_?kernel", re.IGNORECASE)
+_L2_FLUSH, _FLUSH_US = re.compile(r"FillFunctor<int>"), 10
+_TUNING_LAUNCHES, _FEWEST_TUNING_RUNS = 8, 20
 # Of the kernels' time, autotuning aside. With less, a loop is only one part of the program.
 # A profile has no set-up to allow for.
 _LEAST_IN_STEPS, _LEAST_IN_A_PROFILE = 0.7, 0.85
 # A step is slow at the first multiple of the median, and stalled at the second.
 _SLOW, _STALLED = 1.3, 3
 _RECURRING = 3
+# Launching a kernel takes less than this. A longer gap is other work on the host.
+LONG_GAP_US = 1000
 
 
 class Steps(NamedTuple):
@@ -40,6 +44,8 @@ class Steps(NamedTuple):
     """Whether the steps launch the same kernels on the same grids. None for a single step."""
     share: float
     """Of the kernels' time, the part in steps, warm-up steps included and autotuning aside."""
+    loading: np.ndarray = np.empty((0, 2))
+    """In a program that is one step, the spans that are left out because a kernel was compiled or loaded in them."""
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -59,19 +65,20 @@ class _Found(NamedTuple):
     source: Source
     name: str
     windows: np.ndarray
-    began_us: float = np.inf
-    """When the host began the first step."""
+    on_host: tuple[float, float] | None = None
+    """When the host began and ended the first step, in µs."""
 
 
 def find(trace: Trace, place: Place, rows: pd.DataFrame, *, from_start: bool) -> Steps:
     """`from_start` says that the trace begins with the program, and so holds its warm-up."""
     is_kernel = (rows["function"] != NO_FUNCTION).to_numpy()
     elapsed = np.r_[0, np.cumsum(rows["length"].to_numpy() * is_kernel)]
+    rows = rows.assign(tuning=_is_tuning(trace, rows) & from_start)
     for found in _candidates(trace, place, rows, from_start):
         found = found._replace(windows=_with_work(found.windows, np.r_[0, np.cumsum(is_kernel)]))
         if not len(found.windows):
             continue
-        whole_us = elapsed[-1] - (_autotuning_us(trace, rows, found.windows) if from_start else 0)
+        whole_us = elapsed[-1] - (_autotuning_us(rows, found.windows[0, 0]) if from_start else 0)
         share = float(np.diff(elapsed[found.windows]).sum() / whole_us) if whole_us > 0 else 1.0
         if found.source == "marks" or found.name == _PROFILER_STEP or share >= _LEAST_IN_STEPS:
             spans = _spans(rows, found)
@@ -82,7 +89,16 @@ def find(trace: Trace, place: Place, rows: pd.DataFrame, *, from_start: bool) ->
             share = 1.0 if found.source == "marks" else min(share, 1.0)
             return Steps(found.source, found.name, windows, spans[is_steady], _fixed(rows, windows), share)
     whole = _Found("none", "", np.array([[0, len(rows)]]))
-    return Steps("none", "", whole.windows, _spans(rows, whole), None, 1.0)
+    steps = Steps("none", "", whole.windows, _spans(rows, whole), None, 1.0)
+    return steps._replace(loading=_loading(rows)) if from_start else steps
+
+
+def _loading(rows: pd.DataFrame) -> np.ndarray:
+    """The long gaps that end with a kernel's first launch."""
+    busy = intervals.union(rows["start"].to_numpy(), rows["end"].to_numpy())
+    gaps = np.column_stack([busy[:-1, 1], busy[1:, 0]])
+    firsts = rows["start"][~rows["function"].duplicated() & (rows["function"] != NO_FUNCTION)]
+    return gaps[np.isin(gaps[:, 1], firsts) & (np.diff(gaps).ravel() > LONG_GAP_US)]
 
 
 def _candidates(trace: Trace, place: Place, rows: pd.DataFrame, from_start: bool) -> Iterator[_Found]:
@@ -92,15 +108,18 @@ def _candidates(trace: Trace, place: Place, rows: pd.DataFrame, from_start: bool
         if marks and trace.queued_ns:
             spans = np.array(sorted((mark.start_ns, mark.start_ns + mark.duration_ns) for mark in marks)) / 1000
             yield _Found("marks", trace.step_name, np.searchsorted(launched, spans))
-    if trace.queued_ns:
-        yield from _by_ranges(trace, place, rows)
+    for found in _by_ranges(trace, place, rows):
+        # Without launch times a range takes the kernels that ran during it, which shows in uneven steps if it is wrong.
+        if trace.queued_ns or len(set(np.diff(found.windows).ravel().tolist()) - {0}) == 1:
+            yield found
     places = np.flatnonzero(rows["function"] != NO_FUNCTION)
     kernels = rows.iloc[places]
-    tuned_us = _autotuning_us(trace, kernels, np.array([[len(kernels), len(kernels)]])) if from_start else 0
+    tuned_us = _autotuning_us(kernels, len(kernels)) if from_start else 0
     least = _LEAST_IN_STEPS if from_start else _LEAST_IN_A_PROFILE
     # The guess at autotuning may take in the program's own convolutions, so a loop that needs no guess goes first.
-    for whole_us in dict.fromkeys([kernels["length"].sum(), kernels["length"].sum() - tuned_us]):
-        if (windows := repetition.windows(kernels, least * whole_us)) is not None:
+    untuned = kernels.assign(length=kernels["length"].mask(kernels["tuning"], 0))
+    for whole_us in dict.fromkeys([untuned["length"].sum(), kernels["length"].sum() - tuned_us]):
+        if (windows := repetition.windows(untuned, least * whole_us)) is not None:
             # The copies between two steps load the second one's inputs.
             edges = np.r_[places[0], places + 1]
             yield _Found("kernels", "the repeating sequence of kernels", edges[windows])
@@ -140,7 +159,9 @@ def _from_starts(name: str, ranges: pd.DataFrame, launched: np.ndarray) -> _Foun
     beyond = max(inside[-1, 0] - inside[-2, 1], 0) if len(inside) > 1 else 0
     edges = np.r_[inside[:, 0], min(inside[-1, 1] + beyond, len(launched))]
     label = name if name == _PROFILER_STEP else f"the range “{name}”"
-    return _Found("ranges", label, np.column_stack([edges[:-1], edges[1:]]), ranges["start"].iloc[0])
+    return _Found(
+        "ranges", label, np.column_stack([edges[:-1], edges[1:]]), (ranges["start"].iloc[0], ranges["end"].iloc[0])
+    )
 
 
 def _from_optimizers(ranges: pd.DataFrame, launched: np.ndarray) -> _Found:
@@ -158,22 +179,40 @@ def _with_work(windows: np.ndarray, kernels_so_far: np.ndarray) -> np.ndarray:
     return windows[np.diff(kernels_so_far[windows]).ravel() > 0]
 
 
-def _autotuning_us(trace: Trace, rows: pd.DataFrame, windows: np.ndarray) -> float:
-    """Before the first step: all up to the last kernel that only a tuner launches, and cuDNN's trial convolutions."""
-    before = rows.iloc[: windows[0, 0]]
-    tuners = [index for index, function in enumerate(trace.functions) if _AUTOTUNING.search(function.name)]
-    signs = np.flatnonzero(before["function"].isin(tuners))
-    tuned = signs[-1] + 1 if len(signs) >= _FEWEST_AUTOTUNING_LAUNCHES else 0
-    rest = before.iloc[tuned:]
-    is_trial = (rest["kind"] == "convolution") | (rest["detail"] == "layout_conversion")
-    return float(before["length"].iloc[:tuned].sum() + rest["length"][is_trial].sum())
+def _is_tuning(trace: Trace, rows: pd.DataFrame) -> np.ndarray:
+    """The rows that lie between two nearby kernels of an autotuner."""
+
+    def launches_of(pattern: re.Pattern[str]) -> pd.Series:
+        return rows["function"].isin(
+            [at for at, function in enumerate(trace.functions) if pattern.search(function.name)]
+        )
+
+    signs = np.flatnonzero(launches_of(_XLA_CHECKS) | (launches_of(_L2_FLUSH) & (rows["length"] > _FLUSH_US)))
+    is_near = np.diff(signs) <= _TUNING_LAUNCHES
+    if is_near.sum() < _FEWEST_TUNING_RUNS:
+        return np.zeros(len(rows), bool)
+    edges = np.bincount(signs[:-1][is_near], minlength=len(rows) + 1)
+    return np.cumsum(edges - np.bincount(signs[1:][is_near] + 1, minlength=len(rows) + 1))[:-1] > 0
+
+
+def _autotuning_us(rows: pd.DataFrame, first: int) -> float:
+    """The tuners' kernels. Before the row `first`, also all that precedes them, and cuDNN's trial convolutions."""
+    place, is_tuning = np.arange(len(rows)), rows["tuning"].to_numpy()
+    is_trial = (rows["kind"] == "convolution") | (rows["detail"] == "layout_conversion")
+    is_earlier = place < np.flatnonzero(is_tuning[:first]).max(initial=0)
+    is_left_out = is_tuning | is_earlier | (is_trial & (place < first))
+    return float(rows["length"][is_left_out & (rows["function"] != NO_FUNCTION)].sum())
 
 
 def _spans(rows: pd.DataFrame, found: _Found) -> np.ndarray:
-    ended = np.r_[min(rows["start"].min(), found.began_us), np.maximum.accumulate(rows["end"].to_numpy())]
-    spans = ended[found.windows]
-    if np.isfinite(found.began_us):
-        spans[0, 0] = max(spans[0, 0], min(found.began_us, rows["start"].iloc[found.windows[0, 0]]))
+    starts = np.minimum.accumulate(rows["start"].to_numpy()[::-1])[::-1]
+    spans = np.r_[starts[0], np.maximum.accumulate(rows["end"].to_numpy())][found.windows]
+    if found.windows[0, 0] == 0 and len(spans) > 1:
+        # No step ended before the first, so it gets the gap with which the others begin.
+        spans[0, 0] -= max(np.median(starts[found.windows[1:, 0]] - spans[1:, 0]), 0)
+    elif len(spans) == 1 and found.on_host and not found.windows[0, 0]:
+        began_us, ended_us = found.on_host
+        spans[0, 0] = min(spans[0, 0], began_us) - max(ended_us - spans[0, 1], 0)
     return spans
 
 
@@ -185,7 +224,8 @@ def _steady(rows: pd.DataFrame, found: _Found, spans: np.ndarray, from_start: bo
     is_first = np.arange(len(times)) == 0
     usual_us = np.sort(times)[(len(times) - 1) // 2]
     is_slow = times > _SLOW * usual_us
-    is_warm_up = is_slow & (loads_code | np.logical_and.accumulate(is_slow))
+    is_warm_up = np.diff(np.r_[0, np.cumsum(rows["tuning"])][found.windows]).ravel() > 0
+    is_warm_up |= is_slow & (loads_code | np.logical_and.accumulate(is_slow))
     if from_start and found.source != "marks":
         is_warm_up |= is_first
     # The recording may begin or end inside a step.

@@ -3,6 +3,8 @@
 import textwrap
 from collections.abc import Iterator
 
+import numpy as np
+
 from gemmscope.core.wording import duration, figures, listed, percent
 from gemmscope.present.tables import TERMINAL_COLUMNS
 from gemmscope.program.account import table
@@ -43,7 +45,9 @@ def method(account: Account) -> str:
     """How the step was found."""
     steps, place = account.steps, f" of {account.place}, the busiest" if account.place else ""
     if not steps.repeats:
-        return f"Nothing repeats, so the whole trace{place and place + ','} is one step"
+        loading_us = float(np.diff(steps.loading).sum())
+        without = f", without {duration(loading_us)} before kernels' first launches" if loading_us else ""
+        return f"Nothing repeats, so the whole trace{place and place + ','} is one step{without}"
     mean = "One step" if steps.count == 1 else f"Mean of {steps.count:,} steady steps"
     found = f"{mean}{place}, marked by {steps.name or 'the program'}"
     if abs(account.recorded_us / account.step_us - 1) > 0.02:

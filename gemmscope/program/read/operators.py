@@ -4,7 +4,7 @@ import bisect
 import json
 import re
 import sys
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any, Literal, NamedTuple
 
@@ -23,6 +23,8 @@ _TELLING = re.compile(
     r"|cholesky|(layer|rms|group|batch|instance)_norm$)"
 )
 _BACKWARD, _MODULE = "autograd::engine::evaluate_function", "nn.Module: "
+# Older releases list these among the operators.
+_ANNOTATIONS = ("ProfilerStep#", "Optimizer.", "enumerate(DataLoader)")
 _FRAME = re.compile(r"(.*\.py)\((\d+)\): ")
 # The profiler cuts each path down to the part below its entry in sys.path.
 _LIBRARIES = {"torch", "torchvision", "triton", "transformers", "timm", "peft", "accelerate", "diffusers", "deepspeed"}
@@ -89,14 +91,14 @@ class HostCalls:
 
     def take(self, category: str, thread: Hashable, event: dict[str, Any]) -> None:
         name, arguments = event["name"], event.get("args") or {}
-        if category in ("cpu_op", "operator"):
+        if category == "user_annotation" or (category in ("cpu_op", "operator") and name.startswith(_ANNOTATIONS)):
+            span = Span(*times_ns(event), sys.intern(name), "range")
+        elif category in ("cpu_op", "operator"):
             recorded = aten.inputs_of(arguments)
             if (inputs := self._places.setdefault(repr(recorded), len(self._inputs))) == len(self._inputs):
                 self._inputs.append(recorded)
             ids = int(arguments.get("Sequence number", -1)), external_id(arguments)
             span = Span(*times_ns(event), sys.intern(name), "operator", inputs, *ids)
-        elif category == "user_annotation":
-            span = Span(*times_ns(event), sys.intern(name), "range")
         elif category == "python_function" and name.startswith(_MODULE):
             span = Span(*times_ns(event), sys.intern(name.removeprefix(_MODULE)), "module")
         elif category == "python_function" and (line := _users_line(name)):
@@ -104,6 +106,19 @@ class HostCalls:
         else:
             return
         self._spans.setdefault(thread, []).append(span)
+
+    @property
+    def has_operators(self) -> bool:
+        return bool(self._inputs)
+
+    def calls_of(self, operators: Container[str]) -> Iterator[tuple[Hashable, Span]]:
+        """Each with its thread."""
+        for thread, spans in self._spans.items():
+            yield from ((thread, span) for span in spans if span.role == "operator" and span.name in operators)
+
+    def inputs_of(self, operator: Span) -> tuple[Any, ...]:
+        """As `aten.inputs_of` gives them."""
+        return self._inputs[operator.inputs]
 
     def ranges(self) -> Iterator[Span]:
         """What may mark a step: annotations, and the calls of outermost modules."""
@@ -155,7 +170,7 @@ class HostCalls:
     def _describe(self, operator: Span) -> tuple[str, float]:
         key = operator.name, operator.inputs
         if key not in self._described:
-            self._described[key] = operator_flop.described(operator.name, self._inputs[operator.inputs])
+            self._described[key] = operator_flop.described(operator.name, self.inputs_of(operator))
         return self._described[key]
 
     @staticmethod
@@ -198,7 +213,10 @@ def origins(
 def times_ns(event: dict[str, Any]) -> tuple[int, int]:
     """Its start and end."""
     start_ns = round(float(event.get("ts", 0)) * 1000)
-    return start_ns, start_ns + round(float(event.get("dur", 0)) * 1000)
+    end_ns = start_ns + round(float(event.get("dur", 0)) * 1000)
+    if not max(abs(start_ns), abs(end_ns)) < 2**62:
+        raise OverflowError
+    return start_ns, end_ns
 
 
 def external_id(arguments: dict[str, Any]) -> int | None:
