@@ -9,6 +9,9 @@ from gemmscope.core.paths import APP_DIR, DATA_DIR
 from gemmscope.program.advise import figures as advise
 from gemmscope.program.advise import verdict as advice
 from gemmscope.program.advise.spec import AdviseRun
+from gemmscope.program.trace.gemm_table import of_trace
+from gemmscope.program.trace.spec import TraceRun
+from gemmscope.program.trace.verdict import verdict as trace_verdict
 from gemmscope.runs import store
 
 PAGES = [APP_DIR / "README.md", *sorted(APP_DIR.glob("docs/*.md"))]
@@ -27,8 +30,11 @@ def printed(file: Path, *, with_table: bool) -> str:
     if isinstance(run, AdviseRun):
         return f"{advise.changes_as_text(advice.of_run(run))}\n"
     summary = catalog.summary(run)
-    verdict = textwrap.fill(summary.verdict, _WIDTH, break_on_hyphens=False)
-    return f"{verdict}\n\n{summary.table().text(most_rows=_MOST_ROWS)}\n" if with_table else f"{verdict}\n"
+    said, table = (
+        (trace_verdict(run), of_trace(run)) if isinstance(run, TraceRun) else (summary.verdict, summary.table())
+    )
+    verdict = textwrap.fill(said, _WIDTH, break_on_hyphens=False)
+    return f"{verdict}\n\n{table.text(most_rows=_MOST_ROWS)}\n" if with_table else f"{verdict}\n"
 
 
 def filled(page: str) -> str:

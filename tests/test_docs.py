@@ -66,7 +66,8 @@ def test_the_commands_that_need_no_gpu_run(page, cli, tmp_path, monkeypatch):
             runs = [word for word in arguments[1:] if word == "RUN" or word.endswith(".json")]
             if arguments[0] == "shapes" and "--preset" not in arguments:
                 continue  # It names the reader's own file.
-            given = [RECORDED_DIR / "overlap-f16-f32.json" if word in runs else word for word in arguments]
+            example = "advise-train.json" if "--account" in arguments else "overlap-f16-f32.json"
+            given = [RECORDED_DIR / example if word in runs else word for word in arguments]
             assert cli(*given)[0] == 0, arguments
 
 

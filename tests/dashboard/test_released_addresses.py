@@ -31,7 +31,7 @@ def test_they_open_the_same_settings(fake_gpu, monkeypatch):
         ("throughput", {"view": "Own shapes", "recorded": "shapes-llama3-8b"}, "shapes --preset llama3-8b"),
         ("modes", {"dtype": "f64", "at": "1024³"}, "modes cublas:f64:1024"),
         ("pipes", {"part": "mix", "recorded": "dmma + dfma"}, "pipes mix dmma dfma"),
-        ("trace", {"trace": "trace-cholesky"}, "trace examples/cholesky.py"),
+        ("trace", {"trace": "trace-cholesky"}, "trace cholesky.py"),
     ],
 )
 def test_they_open_the_same_recording(no_gpu, module, query, expected):

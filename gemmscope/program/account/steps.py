@@ -9,6 +9,7 @@ import pandas as pd
 
 from gemmscope.core import intervals
 from gemmscope.program.account import repetition
+from gemmscope.program.account.kinds import PRODUCTS
 from gemmscope.program.account.work import NO_FUNCTION, Place
 from gemmscope.program.trace import pauses
 from gemmscope.program.trace.spec import Trace
@@ -45,7 +46,7 @@ class Steps(NamedTuple):
     share: float
     """Of the kernels' time, the part in steps, warm-up steps included and autotuning aside."""
     loading: np.ndarray = np.empty((0, 2))
-    """In a program that is one step, the spans that are left out because a kernel was compiled or loaded in them."""
+    """In a program that is one step, the gaps that are left out as set-up, compiling or loading."""
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -94,11 +95,12 @@ def find(trace: Trace, place: Place, rows: pd.DataFrame, *, from_start: bool) ->
 
 
 def _loading(rows: pd.DataFrame) -> np.ndarray:
-    """The long gaps that end with a kernel's first launch."""
+    """The long gaps that end with a kernel's first launch, or lie in the set-up before the first matrix kernel."""
     busy = intervals.union(rows["start"].to_numpy(), rows["end"].to_numpy())
     gaps = np.column_stack([busy[:-1, 1], busy[1:, 0]])
     firsts = rows["start"][~rows["function"].duplicated() & (rows["function"] != NO_FUNCTION)]
-    return gaps[np.isin(gaps[:, 1], firsts) & (np.diff(gaps).ravel() > LONG_GAP_US)]
+    is_set_up = gaps[:, 1] <= rows["start"][rows["kind"].isin(PRODUCTS)].min()
+    return gaps[(np.isin(gaps[:, 1], firsts) | is_set_up) & (np.diff(gaps).ravel() > LONG_GAP_US)]
 
 
 def _candidates(trace: Trace, place: Place, rows: pd.DataFrame, from_start: bool) -> Iterator[_Found]:

@@ -46,7 +46,7 @@ def method(account: Account) -> str:
     steps, place = account.steps, f" of {account.place}, the busiest" if account.place else ""
     if not steps.repeats:
         loading_us = float(np.diff(steps.loading).sum())
-        without = f", without {duration(loading_us)} before kernels' first launches" if loading_us else ""
+        without = f", without {duration(loading_us)} of set-up and loading" if loading_us else ""
         return f"Nothing repeats, so the whole trace{place and place + ','} is one step{without}"
     mean = "One step" if steps.count == 1 else f"Mean of {steps.count:,} steady steps"
     found = f"{mean}{place}, marked by {steps.name or 'the program'}"

@@ -65,7 +65,7 @@ def summary(run: AdviseRun | TraceRun, zoom: tuple[float, float] | None = None, 
         question="Where does my program's time go, and what should I change?",
         title=trace.title(run) if isinstance(run, TraceRun) else title(run),
         verdict=_of_trace(run, advice) if isinstance(run, TraceRun) else analysis.verdict(advice),
-        headlines=_headlines(advice),
+        headlines=_headlines(run, advice),
         main=main,
         others=others,
         table=partial(_table, advice),
@@ -80,13 +80,18 @@ def charts(run: AdviseRun | TraceRun) -> dict[str, go.Figure]:
 
 
 def _of_trace(run: TraceRun, advice: Advice) -> str:
-    """Nothing was replayed, so where there is no lead, the account is the answer."""
-    if advice.changes[0].kind != "nothing" and not advice.changes[0].is_limit:
-        return analysis.verdict(advice)
-    sentences = [account_text.sentence(advice.program.account, trace_analysis.subject(run))]
-    if len(run.results[0].streams) > 1:
-        sentences.append(trace_analysis.overlap(run.results[0]))
-    return " ".join(f"{sentence}." for sentence in sentences)
+    """Nothing was replayed, so without a lead the account is the answer."""
+    found = f"{account_text.sentence(advice.program.account, trace_analysis.subject(run))}."
+    if _leads(run, advice):
+        found = analysis.verdict(advice)
+    return f"{found} {trace_analysis.overlap(run.results[0])}." if len(run.results[0].streams) > 1 else found
+
+
+def _leads(run: AdviseRun | TraceRun, advice: Advice) -> bool:
+    """Whether the verdict names the first change. A recording with no loop is mostly set-up, which leads mistake."""
+    if isinstance(run, AdviseRun):
+        return True
+    return waterfall.is_lead(advice.changes[0]) and (advice.program.account.steps.repeats or run.spec.profile)
 
 
 def _table(advice: Advice) -> Table:
@@ -106,9 +111,9 @@ def _findings(advice: Advice) -> list[str]:
     return [line for part in filter(None, parts) for line in ("", part)][1:]
 
 
-def _headlines(advice: Advice) -> list[Headline]:
+def _headlines(run: AdviseRun | TraceRun, advice: Advice) -> list[Headline]:
     if advice.account:
-        return [*account_figures.headlines(advice.account), *_first_change(advice)]
+        return [*account_figures.headlines(advice.account), *(_first_change(advice) if _leads(run, advice) else ())]
     calls = counted(sum(call.calls for call in advice.called), "call")
     replayed = Headline("Replayed", f"{len(advice.replays):,}", f"of {counted(len(advice.called), 'shape')}")
     saving = _first_change(advice) or [Headline("Largest saving", "None measured")]

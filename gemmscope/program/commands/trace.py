@@ -6,10 +6,14 @@ from typing import Annotated
 
 import typer
 
+from gemmscope.core.wording import printable
+from gemmscope.program.account import text
+from gemmscope.program.account.ledger import account_of
 from gemmscope.program.commands import running
 from gemmscope.program.commands.advise import advise_on
 from gemmscope.program.record import programs
 from gemmscope.program.trace import figures
+from gemmscope.program.trace.verdict import program_name
 from gemmscope.runner.ranks import output_path
 from gemmscope.runs import saved as saved_runs
 from gemmscope.runs import store
@@ -41,5 +45,7 @@ def trace(
     finally:
         with tolerating_a_closed_pipe():
             print(f"\n{figures.as_text(ran.run)}")
+            if (account := account_of(ran.run)).steps.repeats:
+                print(printable(f"\n{text.sentence(account, program_name(ran.run.spec))}.\n\n{text.as_text(account)}"))
         print(saved, file=sys.stderr)
     sys.exit(ran.status)
