@@ -46,7 +46,7 @@ class Change:
     whole_us: float = 0.0
     """What the saving is a share of."""
     before_us: float | None = None
-    """The step from which the saving starts. None where the saving is not one of wall time."""
+    """The step from which the saving starts. None where the saving is not sure to shorten it."""
     scope: str = ""
     """What kind of time is saved, unless it is the step's wall time."""
 

@@ -145,7 +145,8 @@ class Program:
             if traced.routine:
                 continue
             time_us = max(float(typical_us[index]) / calls, 0.001)
-            in_a_row = round(min(times["in_a_row"][index], np.inf if len(times) == 1 else calls / self.steps))
+            # An autotuner runs each GEMM many times in a row.
+            in_a_row = round(min(times["in_a_row"][index], np.inf if len(typical_us) == 1 else calls / self.steps))
             found[index] = Called(traced.gemm, calls, time_us, max(1, in_a_row), traced.remarks)
         return found
 

@@ -44,7 +44,7 @@ def table_of(advice: Advice) -> pd.DataFrame:
     steps = advice.program.steps_run
     rows = [
         (
-            change.title + (f" ({change.scope})" if change.saved_us and change.scope else ""),
+            _with_limits(change),
             len(change.gemms),
             change.saved_us and round(steps * change.saved_us, 3),
             change.share and round(100 * change.share, 2),
@@ -97,6 +97,11 @@ def as_text(advice: Advice, run: AdviseRun | None = None) -> str:
     if shown := run or advice.spec.traced:
         parts.append(provenance(shown))
     return printable("\n\n".join(parts))
+
+
+def _with_limits(change: Change) -> str:
+    limits = ", ".join(filter(None, [change.scope, change.condition]))
+    return f"{change.title} ({limits})" if change.saved_us and limits else change.title
 
 
 def _wrapped(paragraph: str, indent: str = "") -> str:

@@ -57,7 +57,6 @@ def summary(run: AdviseRun | TraceRun, zoom: tuple[float, float] | None = None, 
             Chart("kernels", "Time by kernel", partial(trace.by_kernel, recorded)),
             *others,
         ]
-        cautions += account_text.cautions(account)
     elif not main:
         main, others = others, []
     return summarise(

@@ -44,7 +44,7 @@ def adding_up(changes: Sequence[Change]) -> list[Change]:
     chosen: list[Change] = []
     touched: set[Gemm] = set()
     for change in changes:
-        if change.step_ms_after is not None and not change.condition and touched.isdisjoint(change.gemms):
+        if change.step_ms_after is not None and touched.isdisjoint(change.gemms):
             chosen.append(change)
             touched.update(change.gemms)
     return chosen
@@ -61,7 +61,7 @@ def _in_context(change: Change, program: Program, measured: Measured) -> Change:
     return replace(
         change,
         whole_us=whole_us,
-        before_us=None if scope else whole_us,
+        before_us=None if scope or change.condition else whole_us,
         scope=scope,
         rank_us=worth * change.rank_us,
     )

@@ -20,11 +20,13 @@ def nothing(program: Program, measured: Measured) -> Change:
         return Change("nothing", "no change was found", f"{done}. The file shows only the GEMMs of the program.")
     times = {noun(kind): part.us for kind, part in program.account.parts.items()} | {noun("idle"): program.idle_us}
     shares = sorted(((name, us / program.step_us) for name, us in times.items()), key=lambda pair: -pair[1])
-    largest = listed(f"{percent(share)} in {name}" for name, share in shares[:3] if share >= _LEAST_NAMED)
+    named = [shares[0], *(pair for pair in shares[1:3] if pair[1] >= _LEAST_NAMED)]
+    largest = listed(f"{percent(share)} in {name}" for name, share in named)
     apart = ", start-up and pauses aside" if program.start_up_us else ""
     account = f"{duration(program.step_us)}{apart}: {largest}."
     rest = _not_examined(program, measured)
-    if rest["us"].sum() + program.idle_us <= (1 - _LEAST_EXAMINED) * program.step_us:
+    examined = 1 - (rest["us"].sum() + program.idle_us) / program.step_us
+    if examined * program.account.steps.share >= _LEAST_EXAMINED:
         return Change("nothing", "nothing worth changing", f"No remedy saves 1% or more of its {account}")
     detail = f"It takes {account}"
     if rest["us"].sum() >= _LEAST_NAMED * program.step_us:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gemmscope.core.conditions import Card
 from gemmscope.core.wording import call_label, counted, duration, gpu_name, percent, some_of
 from gemmscope.present.tables import Table
+from gemmscope.program.account import text as account_text
 from gemmscope.program.account.ledger import Account
 from gemmscope.program.advise import ranking, replays
 from gemmscope.program.advise.change import Change
@@ -116,6 +117,7 @@ def cautions(advice: Advice) -> Iterator[str]:
         yield f"Traced on {gpu_name(traced.conditions.card)} and replayed on {gpu_name(advice.measured_on)}"
     if traced:
         yield from trace_analysis.gaps_in(traced.results[0])
+        yield from account_text.cautions(advice.program.account)
         if (start_up_us := advice.program.start_up_us) >= _MUCH_START_UP * advice.step_us:
             yield f"Nothing repeats, so shares are of a run that has {duration(start_up_us)} of start-up and pauses"
         if not advice.program.nvidia:

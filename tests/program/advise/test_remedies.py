@@ -74,7 +74,7 @@ def test_fp8_is_offered_for_large_layers_alone_and_behind_what_is_sure(monkeypat
     large = gemm("bf16:8192x4096x4096:layout=NN")
     optimizer, fp8 = figures.changes(advised(program([large, LAYER, (p.FOREACH, 50)])))
     assert (optimizer.kind, fp8.kind, fp8.saved_us) == ("fused_optimizer", "fp8", pytest.approx(large[1] / 2, rel=0.01))
-    assert fp8.saving.endswith("less the casts to FP8")
+    assert fp8.saving.endswith("less the casts to FP8") and fp8.step_ms_after is None
 
 
 @pytest.mark.parametrize(
