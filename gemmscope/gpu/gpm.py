@@ -92,7 +92,7 @@ class Meter:
             if earlier is None or self._taken_at - earlier < _SHORTEST_SECONDS:
                 return {}
             if not (percent := _between(*self._buffers)):
-                self.missing = "the driver gave no figures, as happens while a profiler holds the counters"
+                self.missing = "the driver gave no figures"
             return percent
         except pynvml.NVMLError as error:
             self.missing = f"the driver refuses them ({error})"
@@ -108,10 +108,9 @@ def _between(earlier: Any, later: Any) -> dict[str, float]:
     given = {
         name: metric.value for name, metric in zip(_METRICS, request.metrics, strict=False) if not metric.nvmlReturn
     }
+    valid = {name: min(100, round(value, 1)) for name, value in given.items() if 0 <= value <= _HIGHEST_PERCENT}
     # Where the counters did not advance, DRAM is NaN and the rest are zeros, which would read as idle.
-    if not all(0 <= value <= _HIGHEST_PERCENT for value in given.values()):
-        return {}
-    return {name: min(100, round(value, 1)) for name, value in given.items()}
+    return valid if len(valid) == len(given) or any(valid.values()) else {}
 
 
 def _name(pid: int) -> str:

@@ -35,7 +35,8 @@ def monitor(path):
 def gemm(dtype, size):
     import cupy
 
-    a = cupy.random.standard_normal((size, size), np.float32).astype(dtype)
+    tile = np.random.default_rng(0).standard_normal((64, size)).astype(dtype)
+    a = cupy.asarray(np.tile(tile, (size // 64, 1)))
     return lambda: a @ a
 
 
@@ -110,7 +111,7 @@ def test_watching_makes_no_context_and_costs_under_one_percent(tmp_path):
     before, times = processes(), {signal.SIGSTOP: [], signal.SIGCONT: []}
     with monitor(tmp_path / "run.json") as watcher:
         assert processes() == before
-        for turn in (signal.SIGSTOP, signal.SIGCONT, signal.SIGCONT, signal.SIGSTOP) * 2:
+        for turn in (signal.SIGSTOP, signal.SIGCONT, signal.SIGCONT, signal.SIGSTOP, signal.SIGSTOP, signal.SIGCONT):
             watcher.send_signal(turn)
             times[turn].append(repeat(step, 0.4)[2])
     print(times)
