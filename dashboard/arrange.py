@@ -24,19 +24,33 @@ _RUNS_A_ROUND = 70
 _BACK = Tab("back", "Timeline", leads_to={"view": None})
 
 
-def takes(specs: Sequence[StreamSpec]) -> bool:
+def _takes(specs: Sequence[StreamSpec]) -> bool:
     return len(specs) == 2 and all(isinstance(spec.work, Gemm) for spec in specs)
 
 
-def tab(pair: Sequence[StreamSpec], *, recorded: bool) -> Tab:
-    """The Overlap page's way here. Opening it starts the measurement."""
+def tabs(specs: Sequence[StreamSpec], *, recorded: bool) -> list[Tab]:
+    """The Overlap page's way here, where that leads to an answer. Opening it starts the measurement."""
+    if not _takes(specs):
+        return []
     if not recorded:
-        return Tab("best", "Find the best", leads_to={"view": "best"}, on_open=lambda: allow("arrange"))
+        return [Tab("best", "Find the best", leads_to={"view": "best"}, on_open=lambda: allow("arrange"))]
     # The arrangements include every limit on sharing that the pair may have.
-    work = [stream.work.unlimited() for stream in pair]
-    same = (run for run in store.recorded("arrange").values() if [stream.work for stream in run.spec.streams] == work)
-    name = streams.named(next((run.spec.streams for run in same), [StreamSpec(work=one) for one in work]))
-    return Tab("best", "Find the best", leads_to={"view": "best", "arranged": name})
+    pair = [StreamSpec(work=spec.work.unlimited()) for spec in specs]
+    if not (run := _recording_for(pair)):
+        return []
+    name, asked = streams.named(run.spec.streams), streams.named(pair)
+    leads_to = {"view": "best", "arranged": name, "instead_of": None if asked == name else asked}
+    return [Tab("best", "Find the best", leads_to=leads_to)]
+
+
+def _recording_for(pair: Sequence[StreamSpec]) -> Run | None:
+    """Of this pair, or else of the same products in other kernels."""
+
+    def products(specs: Sequence[StreamSpec]) -> list[Gemm | None]:
+        return [spec.gemm.on("cublas") for spec in specs]
+
+    alike = [run for run in store.recorded("arrange").values() if products(run.spec.streams) == products(pair)]
+    return min(alike, key=lambda run: streams.named(run.spec.streams) != streams.named(pair), default=None)
 
 
 def show() -> None:
@@ -47,7 +61,7 @@ def _controls(card: Card, screen: Screen) -> Request:
     _way_back()
     fields, match = streams.choose(card, pair_only=True)
     pair = [*map(StreamSpec.model_validate, fields)]
-    if not takes(pair):
+    if not _takes(pair):
         raise Refusal("Find the best takes two GEMMs. For a copy or other work, press Back to the timeline")
     spec = ArrangeSpec.model_validate({"streams": pair, "match": match})
     return Request(spec, _RUNS_A_ROUND * spec.rounds * streams.run_seconds(card, spec.streams, match=match))
@@ -67,9 +81,14 @@ def _pick_recorded(runs: Mapping[str, Run], screen: Screen) -> Run | None:
     asked = settings.peek("arranged")
     if asked and asked not in pairs:
         titles = {asked: f"{asked:.80}: not recorded"} | titles
-    chosen = widgets.radio("Recorded run", "arranged", titles, next(iter(pairs)), horizontal=False)
+    usual = next(iter(pairs))
+    chosen = widgets.radio("Recorded run", "arranged", titles, usual, horizontal=False)
     if chosen not in pairs:
         screen.notices.info(sentence(f"There is no recording for {chosen:.200}. Choose one of those on the left"))
+    if chosen != (asked or usual):
+        settings.put(instead_of=None)
+    if other := settings.get("instead_of"):
+        screen.notices.info(sentence(f"There is no recording for {other:.200}. This is the same work in other kernels"))
     return pairs.get(chosen)
 
 
@@ -83,4 +102,4 @@ def _open_timeline(pair: Sequence[StreamSpec]) -> None:
 
 
 def _close() -> None:
-    settings.put(view=None, tab=None)
+    settings.put(view=None, tab=None, arranged=None, instead_of=None)

@@ -74,10 +74,7 @@ def _draw(screen: Screen, run: Run, origin: results.Origin) -> None:
         Tab("sm-view", "SMs", partial(_why_no_chart, run, origin, Extra.SM_VIEW)),
         Tab("counters", "Counters", partial(_why_no_chart, run, origin, Extra.COUNTERS)),
     ]
-    if arrange.takes(run.spec.streams):
-        shown = [stream.spec for stream in run.results[0].streams] if run.results else run.spec.streams
-        tabs.append(arrange.tab(shown, recorded=origin == "recorded"))
-    results.show(screen, run, origin, tabs=tabs)
+    results.show(screen, run, origin, tabs=[*tabs, *arrange.tabs(run.spec.streams, recorded=origin == "recorded")])
 
 
 def _why_no_chart(run: OverlapRun, origin: results.Origin, extra: Extra) -> None:

@@ -23,6 +23,8 @@ LONGEST_NAME = 200
 _RESULTS, _AFTER_A_TRACE = b',"results":[', b'},"shapes":[]'
 _TAIL_BYTES = 2**11
 _ENDING = re.compile(rb'(,"user_file":"([^"\\]|\\.)*")?,"complete":(true|false)\}\Z')
+# Plain copies of a file are parsed once.
+_ids_by_digest: dict[bytes, str] = {}
 
 
 class Entry(NamedTuple):
@@ -166,9 +168,13 @@ def _load(path: Path, stamp: tuple[int, ...]) -> Run:
 @functools.lru_cache(maxsize=20_000)
 def _content_id(path: Path, stamp: tuple[int, ...]) -> str:
     try:
-        return id_of(store.load(path))
-    except Refusal:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").digest()
+        if digest not in _ids_by_digest:
+            _ids_by_digest[digest] = id_of(store.load(path))
+    except (OSError, Refusal):
         return path.stem
+    return _ids_by_digest[digest]
 
 
 def _describe(path: Path) -> Entry:

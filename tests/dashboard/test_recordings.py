@@ -2,10 +2,10 @@
 
 import pytest
 
-from dashboard import page, results, widgets
+from dashboard import page, results, streams, widgets
 from dashboard.screen import Screen
 from gemmscope.runs import store
-from tests.dashboard.driving import command, control, open_page, sent_to
+from tests.dashboard.driving import button, command, control, open_page, open_tab, sent_to, verdict, words
 
 
 def reached(module, monkeypatch, **query):
@@ -58,3 +58,23 @@ def test_a_step_of_the_slider_has_its_size_in_the_pictures_name_and_command(no_g
     image = sent_to(open_page("overlap", at="256³"), "summary")
     assert image["command"] == "gemmscope overlap wgmma:f16:256 simt:f32:256 --match --curve"
     assert "-256-" in image["file"] and "4096" not in image["file"]
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, run in store.recorded("overlap").items() if len(run.spec.streams) == 2]
+)
+def test_find_the_best_is_offered_only_where_it_has_an_answer(no_gpu, name):
+    pair = store.recorded("overlap")[name].spec.streams
+    app = open_page("overlap", pair=streams.named(pair))
+    if "Find the best" not in [tab.label for tab in app.tabs]:
+        assert name != "overlap-f16-f32", "the page opens on this pair"
+        return
+    open_tab(app, "Find the best")
+    same_kernels = all(f" {stream.work.unlimited()}" in command(app) for stream in pair)
+    assert verdict(app).startswith("Run ") and "address" not in words(app.warning)
+    assert ("the same work in other kernels" in words(app.info)) != same_kernels
+
+
+def test_leaving_find_the_best_leaves_nothing_in_the_address_unused(no_gpu):
+    app = open_page("overlap", view="best", arranged="cuBLAS f64 + cuBLAS f32, 4096³")
+    assert not button(app, "Back to the timeline").click().run().warning
