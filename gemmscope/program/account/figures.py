@@ -18,7 +18,7 @@ from gemmscope.program.trace.spec import TraceRun
 from gemmscope.program.trace.verdict import subject
 from gemmscope.program.trace.view import View
 
-_SMALLEST_SHOWN = 0.005
+_SMALLEST_SHOWN, _MUCH_IDLE = 0.005, 0.3
 _IDLE, _IDLE_COLOUR = "GPU idle", "rgba(138,143,152,0.35)"
 _USES = {
     "yes": ("tensor cores", TENSOR_COLOURS["yes"]),
@@ -62,7 +62,7 @@ def headlines(account: Account) -> list[Headline]:
     unknown = account.work["us"][account.work["answer"] == "unknown"].sum() / account.step_us
     note = f"of that time; {percent(unknown)} is unknown" if unknown >= _SMALLEST_SHOWN else "of that time"
     tensor = Headline("On tensor cores", percent(account.tensor_share), note)
-    if not account.tflops or account.rated_share < 0.8 or account.share("idle") >= 0.3:
+    if not account.tflops or account.rated_share < 0.8 or account.share("idle") >= _MUCH_IDLE:
         return [step, tensor, idle]
     peak = account.peak and f"{percent(account.peak_share or 0)} of the {account.peak.precision} tensor-core peak"
     label = "Rate" if account.rated_share >= words.NEARLY_ALL else "Rate, at least"
@@ -108,6 +108,8 @@ def chart(run: TraceRun, account: Account) -> go.Figure:
     figure.update_xaxes(title=f"Time ({axis})", range=[0, account.step_us / unit_us], fixedrange=True, showgrid=False)
     figure.update_layout(barmode="stack")
     notes = [words.method(account), words.idle(account), words.rate(account), _evidence(run, account)]
+    if run.spec.profile and account.share("idle") >= _MUCH_IDLE:
+        notes.insert(1, "PyTorch's profiler slows the host, which adds to the idle time")
     title = f"{words.sentence(account, subject(run))}."
     return finish(figure, run, title, [*filter(None, notes)], height=60 + 26 * len(kinds), left=120)
 

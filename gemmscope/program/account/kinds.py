@@ -35,8 +35,8 @@ class Class(NamedTuple):
 _Rules = list[tuple[re.Pattern[str], Class]]
 
 
-def _rules(*rules: tuple[str, Kind, str]) -> _Rules:
-    return [(re.compile(pattern, re.IGNORECASE), Class(kind, detail)) for pattern, kind, detail in rules]
+def _rules(*rules: tuple[str, Kind, str], flags: int = re.IGNORECASE) -> _Rules:
+    return [(re.compile(pattern, flags), Class(kind, detail)) for pattern, kind, detail in rules]
 
 
 _LAPACK = _rules(
@@ -46,7 +46,9 @@ _LAPACK = _rules(
     (r"(sy|he)(ev|gv|trd)|geev|ste(dc|qr)|laed\d|latrd|(or|un)[mg]tr|linalg_eig", "solver", "eigenvalues"),
     (r"gesvd|gebrd|linalg_svd", "solver", "svd"),
     (r"geqr|(or|un)[mg]qr|larf|gels|linalg_(qr|lstsq|householder)", "solver", "qr"),
-    (r"cusolver|^magma$|linalg_(ldl|pinv)", "solver", ""),
+    (r"cusolver|^cuSOLVER$|^MAGMA$|^magma_|linalg_(ldl|pinv)", "solver", ""),
+    # These few letters would turn up across the words of a name such as cacheEvict.
+    flags=re.NOFLAG,
 )
 _NORMALIZATIONS = _rules(
     (r"batch_?norm|\bbn_[fb]w|bn_(fwd|bwd)", "normalization", "batch_norm"),

@@ -52,7 +52,7 @@ def of_kernels(account: Account) -> list[Metric]:
         _of_kernel(short_name(name), unit, *row)._replace(full_name=name, required=False)
         for name, *row in sums.itertuples()
     ]
-    return [_of_kernel("all kernels", unit, *sums.sum()), *kernels]
+    return [_of_kernel("all kernels", unit, *sums.sum())._replace(required=not account.steps.repeats), *kernels]
 
 
 def _in_ms(label: str, time_us: float, share: float) -> Metric:

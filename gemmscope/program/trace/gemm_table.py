@@ -100,7 +100,11 @@ def _callers(trace: Trace) -> dict[Gemm, str]:
     )
     rows = launches(trace).assign(caller=labels.str.strip().to_numpy()[list(trace.origin)])
     times = rows[(rows["gemm"] != NO_GEMM) & (rows["caller"] != "")].groupby(["gemm", "caller"])["length"].sum()
-    return {trace.gemms[gemm].gemm: caller for gemm, caller in times.sort_values().index}
+    others = times.groupby("gemm").size() - 1
+    return {
+        trace.gemms[gemm].gemm: f"{caller} and {others[gemm]} more" if others[gemm] else caller
+        for gemm, caller in times.sort_values().index
+    }
 
 
 def _row(call: Called, replay: Replayed | None) -> dict[str, object]:

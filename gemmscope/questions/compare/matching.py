@@ -13,6 +13,8 @@ from gemmscope.present.exported import Metric, consistent
 from gemmscope.questions.compare.verdict import Comparison, Difference, Fleet, Outcome, Point, change
 
 _Metrics = dict[tuple[object, ...], Metric]
+# Both have the step of a program.
+_OF_PROGRAMS = {"trace", "advise"}
 
 
 def compare(a: Run, b: Run, drift: float = DRIFT) -> Comparison:
@@ -46,7 +48,7 @@ def _require_comparable(runs: Mapping[str, Run], drift: float) -> None:
         raise Refusal("the noise must be a number, and not below 0")
     (first_name, first), *others = runs.items()
     for name, run in others:
-        if run.experiment != first.experiment:
+        if run.experiment != first.experiment and {run.experiment, first.experiment} != _OF_PROGRAMS:
             kinds = f"{first_name} is a run of {first.experiment} and {name} of {run.experiment}"
             raise Refusal(f"{kinds}: compare runs of one command")
 

@@ -42,11 +42,26 @@ NATIVE = "at::native::vectorized_elementwise_kernel<4, at::native::{}>(int)"
         ("getrf_pivot<getrf_params_<double>>", Origin(), "solver"),
         ("cusparse::csrmm_alg2_kernel<float>", Origin("aten::addmm"), "other"),
         ("ncclDevKernel_AllReduce_Sum_bf16_RING_LL", Origin(phase="optimizer"), "communication"),
+        ("cacheEvictKernel", Origin(), "other"),
         ("my_stencil(float*)", Origin(), "other"),
     ],
 )
 def test_a_kernel_is_classified_by_its_operator_and_otherwise_by_its_name(name, origin, kind):
     assert kinds.of_kernel(Function(name=name, registers=32), origin).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("name", "routine", "expected"),
+    [
+        (GEMM, "cusolverDnDgetrf", ("solver", "lu")),
+        (GEMM, "cublasDtrsm", ("solver", "triangular")),
+        ("dgetrf_kernel", "MAGMA", ("solver", "lu")),
+        (GEMM, "cuDNN", ("convolution", "")),
+        ("sm90_xmma_syrk_u_f64f64", "cublasDsyrk", ("gemm", "")),
+    ],
+)
+def test_a_kernel_inside_a_library_routine_has_its_kind(name, routine, expected):
+    assert kinds.of_kernel(Function(name=name, registers=32), Origin(), routine) == expected
 
 
 def test_overlap_counts_once_and_communication_has_only_what_nothing_hides():
@@ -104,9 +119,9 @@ def steps_of(tmp_path, name, step, count, as_advice):
     return tmp_path / name
 
 
-@pytest.mark.parametrize("as_advice", [False, True])
-def test_compare_judges_the_step_and_names_the_kinds_that_moved(tmp_path, as_advice):
-    before = steps_of(tmp_path, "a.json", [(GEMM, 20_000), (NORM, 3000), (ADD, 51_000)], 8, as_advice)
+@pytest.mark.parametrize(("first_as_advice", "as_advice"), [(False, False), (True, True), (False, True)])
+def test_compare_judges_the_step_and_names_the_kinds_that_moved(tmp_path, first_as_advice, as_advice):
+    before = steps_of(tmp_path, "a.json", [(GEMM, 20_000), (NORM, 3000), (ADD, 51_000)], 8, first_as_advice)
     longer = steps_of(tmp_path, "b.json", [(GEMM, 20_000), (NORM, 3000), (ADD, 51_000)], 30, as_advice)
     after = steps_of(tmp_path, "c.json", [(GEMM, 20_000), (NORM, 6000), (ADD, 25_000)], 20, as_advice)
     assert gemmscope.compare(before, after).verdict == (
