@@ -34,7 +34,7 @@ _MEANS = [
     Column("power_w", "Power (W)", "%.0f"),
     Column("fp16", "FP16 (%)", "%.0f"),
 ]
-_COMPARED = {"tensor": ("tensor cores active", "%"), "sm": ("SMs active", "%"), "clock_mhz": ("SM clock", "MHz")}
+_COMPARED = {"tensor": "tensor cores", "sm": "SMs"}
 _PARTS = 5
 
 
@@ -94,20 +94,25 @@ def rows(samples: Iterable[tuple[int, int | None, Sample]]) -> pd.DataFrame:
 
 
 def metrics(run: MonitorRun) -> list[Metric]:
-    """Only those of which more is better. Each is the means of a few parts of the stretch, which give its noise."""
+    """Only those of which more is better."""
     found = []
     for gpu in map(Activity, run.results):
-        series = gpu.watched.label if len(run.results) > 1 else "GPU"
-        compared = _COMPARED if len(gpu.counted) else _COMPARED | {"utilization": ("utilization", "%")}
-        for name, (label, unit) in compared.items():
-            if not (known := gpu.frame.dropna(subset=name)).empty:
-                mean = means(known)[name]
-                parts = np.array_split(known[name].to_numpy(), min(_PARTS, len(known)))
-                spread = float(np.std([part.mean() for part in parts])) / math.sqrt(len(parts))
-                # The median of the parts would hide a stall, so the mean stands alone and brings its noise along.
-                drift = Drift(share=max(Drift().share, max(1, math.sqrt(2) * spread) / max(mean, 1)))
-                found.append(Metric(series, label, unit, [round(mean)], drift=drift))
+        where = gpu.watched.label if len(run.results) > 1 else "whole stretch"
+        for name, series in (_COMPARED if len(gpu.counted) else {"utilization": "nvidia-smi"}).items():
+            found += _metric(gpu.frame, name, Metric(series, where, "activity (%)", ()))
+        # Tensor cores draw more power and so lower the clock, which is no loss. Only like work is compared by it.
+        clock = Metric("SM clock", where, "MHz", (), required=False, full_name=gpu.state)
+        found += _metric(gpu.working if len(gpu.counted) else gpu.frame, "clock_mhz", clock)
     return found
+
+
+def _metric(samples: pd.DataFrame, name: str, metric: Metric) -> list[Metric]:
+    """A median would hide a stall, so the mean stands alone. Its noise is a point, or that of a few parts' means."""
+    if (known := samples.dropna(subset=name)).empty:
+        return []
+    mean, parts = means(known)[name], np.array_split(known[name].to_numpy(), min(_PARTS, len(known)))
+    noise = max(1, float(np.std([part.mean() for part in parts])) * math.sqrt(2 / len(parts)))
+    return [metric._replace(samples=[round(mean)], drift=Drift(share=max(Drift().share, noise / max(mean, 1))))]
 
 
 def _headlines(gpu: Activity) -> list[Headline]:

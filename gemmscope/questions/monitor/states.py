@@ -111,8 +111,10 @@ class Activity:
         # Stalls in one part of a stretch have no period that holds for the whole.
         at_work = ends[busy >= _IDLE_BELOW]
         throughout = starts[-1] - starts[0] + 2 * period_s >= _STEADY_SHARE * (at_work[-1] - at_work[0])
-        share = min(1, sum(seconds) / self.seconds)
-        return Stalls(len(inside), float(np.median(seconds)), period_s if regular and throughout else None, share)
+        length_s = float(np.median(seconds))
+        if regular and throughout:
+            return Stalls(len(inside), length_s, period_s, min(1, length_s / period_s))
+        return Stalls(len(inside), length_s, None, sum(seconds) / self.seconds)
 
     @functools.cached_property
     def throttling(self) -> Throttling | None:

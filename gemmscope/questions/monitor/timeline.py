@@ -37,6 +37,7 @@ _STATE_COLOURS: dict[State, str] = {
     "few_sms": PURPLE,
     "idle": "rgba(138,143,152,0.25)",
 }
+_ROW_SHARE = 0.86
 _UNITS_PIXELS, _SMALL_PIXELS, _ROW_PIXELS, _GAP_PIXELS = 220, 46, 22, 12
 
 
@@ -50,8 +51,8 @@ def draw(run: MonitorRun, gpus: Sequence[Activity], shown: Activity, title: str,
     layout: dict[str, Any] = {
         "xaxis": {"anchor": "y3", "title": "Seconds since watching began", "autorangeoptions": span},
         "yaxis": {"domain": units, "title": "Active (%)", "range": [-2, 103], "fixedrange": True},
-        "yaxis2": small | {"domain": clock, "title": "MHz"},
-        "yaxis3": small | {"domain": power, "title": "W"},
+        "yaxis2": small | {"domain": clock, "title": "MHz", "showticklabels": shown.overall["clock_mhz"] >= 0},
+        "yaxis3": small | {"domain": power, "title": "W", "showticklabels": shown.overall["power_w"] >= 0},
         "barmode": "overlay",
         "uniformtext": {"minsize": 11, "mode": "hide"},
         "hovermode": "x unified",
@@ -60,7 +61,7 @@ def draw(run: MonitorRun, gpus: Sequence[Activity], shown: Activity, title: str,
         labels = [_row_label(gpu, shown, alone=len(gpus) == 1) for gpu in rows]
         ticks = {"tickvals": list(range(len(rows))), "ticktext": labels, "range": [len(rows) - 0.5, -0.5]}
         layout["yaxis4"] = ticks | {"domain": strip[0], "fixedrange": True, "showgrid": False, "showline": False}
-    figure = go.Figure([*_phases(rows), *_units(shown), *_clock_and_power(shown)], layout)
+    figure = go.Figure([*_phases(rows), *_utilizations(rows), *_units(shown), *_clock_and_power(shown)], layout)
     limit = f", whose limit is {shown.watched.power_limit_w:,.0f} W" if shown.watched.power_limit_w else ""
     details = [
         processes(shown.watched),
@@ -92,7 +93,7 @@ def _phases(gpus: Sequence[Activity]) -> list[go.Bar]:
                     x=(ends - starts).round(3),
                     yaxis="y4",
                     orientation="h",
-                    width=0.86,
+                    width=_ROW_SHARE,
                     marker={"color": colour, "line": {"width": 0}},
                     text=name,
                     textfont_size=12,
@@ -104,6 +105,25 @@ def _phases(gpus: Sequence[Activity]) -> list[go.Bar]:
                 )
             )
     return bars
+
+
+def _utilizations(gpus: Sequence[Activity]) -> list[go.Heatmap]:
+    """The rows of the GPUs that have no counters, darker where their utilization is higher."""
+    return [
+        go.Heatmap(
+            x=np.r_[gpu.watched.span[0], gpu.frame["time_s"]],
+            y=[row - _ROW_SHARE / 2, row + _ROW_SHARE / 2],
+            z=gpu.frame["utilization"].to_numpy(np.float32)[None],
+            yaxis="y4",
+            zmin=0,
+            zmax=100,
+            colorscale=["rgba(138,143,152,0.1)", GREY],
+            showscale=False,
+            hoverinfo="skip",
+        )
+        for row, gpu in enumerate(gpus)
+        if gpu.counted.empty
+    ]
 
 
 def _series(gpu: Activity, values: np.ndarray, name: str, **look: Any) -> go.Scatter:
@@ -124,8 +144,9 @@ def _units(gpu: Activity) -> list[go.Scatter]:
         for name, (label, colour) in _TENSOR_AREAS.items()
         if name in known and np.nanmax(known[name]) >= 1
     ]
+    width = {"width": 2.5} if gpu.counted.empty else {}
     lines = [
-        _series(gpu, known[name], label, line=line, legendrank=-rank)
+        _series(gpu, known[name], label, line=line | width, legendrank=-rank)
         for rank, (name, (label, line)) in enumerate(_LINES.items())
         if name in known
     ]

@@ -116,12 +116,13 @@ def _without_thousands_separators(text: str) -> str:
 
 
 def _may_hold_thousands(run: str) -> bool:
-    """Not so where it starts with two powers of two, or with two sizes that lie close together."""
+    """Not so where it starts with two powers of two, one of 64 or more, or two sizes that lie close together."""
     if not re.fullmatch(f"{_THOUSANDS}(,[1-9][0-9]?,[0-9]{{3}}(,[0-9]{{3}})*)*", run):
         return False
     first, second = run.split(",")[:2]
     low, high = int(first), int(second)
-    return second.startswith("0") or not (low.bit_count() == high.bit_count() == 1 or low < high <= 4 * low)
+    usual_start = low.bit_count() == 1 and (low >= 64 or high.bit_count() == 1)
+    return second.startswith("0") or not (usual_start or low < high <= 4 * low)
 
 
 def format_sizes(sizes: Sequence[int]) -> str:

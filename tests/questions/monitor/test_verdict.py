@@ -47,7 +47,7 @@ def test_the_parts_of_a_step_are_no_phases():
 
 def test_a_stall_has_its_period_and_length():
     said = verdict(*[(BF16, 3.2), (IDLE, 0.8)] * 4, (BF16, 1))
-    assert said.startswith("The GPU stalls every 4.0 s, for about 0.8 s: 19% of the time.")
+    assert said.startswith("The GPU stalls every 4.0 s, for about 0.8 s: 20% of the time.")
     assert "Between stalls it is on tensor cores" in said
     assert "stalls 3 times" in verdict((BF16, 1), *[part for s in (2, 9, 4) for part in ((IDLE, 1), (BF16, s))])
 
@@ -88,6 +88,7 @@ def test_the_odd_one_out_is_named(change, cause):
 def test_compare_fails_a_stretch_that_stalls_or_leaves_the_tensor_cores():
     steady = run(watched((BF16, 10)))
     assert compare(steady, run(watched((BF16 | {"tensor": 92}, 4)))).passes
-    assert compare(run(watched((SGEMM, 4))), steady).passes
+    capped = run(watched((BF16 | {"clock_mhz": 1400}, 4)))
+    assert compare(run(watched((SGEMM, 4))), capped).passes and not compare(steady, capped).passes
     assert not compare(steady, run(watched((SGEMM, 4)))).passes
     assert not compare(steady, run(watched(*[(BF16, 1.6), (IDLE, 0.4)] * 10))).passes
