@@ -9,7 +9,7 @@ import tempfile
 import threading
 from typing import IO, NamedTuple
 
-from gemmscope.gpu import caller, cupti
+from gemmscope.gpu import cupti
 
 _RESOURCE_DOMAIN = 3
 _MODULE_LOADED = 6
@@ -17,14 +17,16 @@ _MOST_KEPT_BYTES = 2 * 2**30
 # Each function has a section of its own, and the string table names them all.
 _CODE_SECTION = re.compile(rb"\0\.text\.([^\0]+)")
 _PARAMETER_SECTION = re.compile(rb"\0\.nv\.constant0\.([^\0]+)")
+# EIATTR_REGCOUNT in the section .nv.info: a function's symbol and its count.
+_REGISTER_COUNT = re.compile(rb"\x04\x2f\x08\x00.{4}(.)\0\0\0", re.DOTALL)
 
 
 class Cubin(NamedTuple):
     digest: str
     offset: int
     size: int
-    library: str
-    """Whose call loaded it."""
+    registers: frozenset[int]
+    """The counts that its kernels have. Empty where it does not say."""
 
     def read(self) -> bytes:
         return os.pread(_spool().fileno(), self.size, self.offset)
@@ -68,7 +70,7 @@ def device_functions(content: bytes) -> list[str]:
     return sorted(name.decode(errors="replace") for name in names)
 
 
-def keep(content: bytes, library: str = "") -> None:
+def keep(content: bytes) -> None:
     digest = hashlib.sha256(content).hexdigest()
     with _lock:
         offset = _spool().tell()
@@ -76,7 +78,8 @@ def keep(content: bytes, library: str = "") -> None:
             return
         if _spool().write(content) == len(content):
             _digests.add(digest)
-            cubin = Cubin(digest, offset, len(content), library)
+            registers = frozenset(int.from_bytes(count, "little") for count in _REGISTER_COUNT.findall(content))
+            cubin = Cubin(digest, offset, len(content), registers)
             for symbol in set(_CODE_SECTION.findall(content)):
                 _by_symbol.setdefault(symbol.decode(errors="replace"), []).append(cubin)
 
@@ -84,7 +87,7 @@ def keep(content: bytes, library: str = "") -> None:
 @ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint32, ctypes.POINTER(_Resource))
 def _on_load(_user: int, _domain: int, _event: int, resource: ctypes.Array) -> None:
     module = resource[0].module[0]
-    keep(ctypes.string_at(module.cubin, module.size), caller.library())
+    keep(ctypes.string_at(module.cubin, module.size))
 
 
 @functools.cache

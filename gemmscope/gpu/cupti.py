@@ -25,7 +25,7 @@ __all__ = [
 
 _BUFFER_BYTES = 2**20
 # By CUpti_ActivityMemcpyKind. The others are between CUDA arrays and device memory.
-_DIRECTIONS: dict[int, CopyKind] = {1: "h2d", 3: "h2d", 2: "d2h", 4: "d2h", 9: "h2h", 10: "p2p"}
+DIRECTIONS: dict[int, CopyKind] = {1: "h2d", 3: "h2d", 2: "d2h", 4: "d2h", 9: "h2h", 10: "p2p"}
 _PAGEABLE = 1
 
 
@@ -118,7 +118,7 @@ class CopyActivity(ctypes.Structure):
     def record(self) -> CopyRecord:
         memset = self.kind == libcupti.MEMSET
         return CopyRecord(
-            "memset" if memset else _DIRECTIONS.get(self.direction, "d2d"),
+            "memset" if memset else DIRECTIONS.get(self.direction, "d2d"),
             self.start,
             self.end,
             self.stream,

@@ -9,6 +9,7 @@ import queue
 import threading
 from collections.abc import Iterable
 from concurrent.futures import Future, wait
+from pathlib import Path
 
 from pydantic import ValidationError
 
@@ -38,13 +39,18 @@ _unfinished: set[Future[_Function]] = set()
 
 def prepare(records: Iterable[Record]) -> None:
     """Start reading these kernels' SASS, so that `describe` waits less or not at all."""
-    for symbol in {record.symbol for record in records}:
-        _readings(symbol)
+    for record in records:
+        _readings(record)
+
+
+def disassemblies_for(record: Record) -> int:
+    """How many it would take to read this kernel, beyond those that the disk cache holds."""
+    return sum(not _cached_at(cubin, record.symbol).exists() for cubin in _candidates(record))
 
 
 def read(symbol: str) -> None:
     """Read a kernel's SASS into the disk cache, and wait for it."""
-    wait(_readings(symbol))
+    wait([_reading(cubin, symbol) for cubin in cubins.holding(symbol)])
 
 
 def wait_until_idle() -> None:
@@ -65,7 +71,7 @@ def describe(record: Record) -> KernelInfo:
 
 
 def why_no_sass(record: Record) -> str | None:
-    readings = _readings(record.symbol)
+    readings = _readings(record)
     if not readings:
         return "the code was loaded before the trace began. Call gemmscope.trace() before its first use"
     try:
@@ -88,7 +94,7 @@ def demangle(symbol: str) -> str:
 
 def _from_sass(record: Record) -> TensorUse | None:
     try:
-        functions = [reading.result() for reading in _readings(record.symbol)]
+        functions = [reading.result() for reading in _readings(record)]
     except DisassemblyError:
         return None
     # A record does not name its module, so among kernels of one name only the register count tells which ran.
@@ -98,8 +104,15 @@ def _from_sass(record: Record) -> TensorUse | None:
     )
 
 
-def _readings(symbol: str) -> list[Future[_Function]]:
-    return [_reading(cubin, symbol) for cubin in cubins.holding(symbol)]
+def _candidates(record: Record) -> list[cubins.Cubin]:
+    """An autotuner compiles hundreds of kernels under one name, and few of them have the right register count."""
+    holding, registers = cubins.holding(record.symbol), max(record.registers, _FEWEST_REGISTERS)
+    fitting = [cubin for cubin in holding if registers in {max(count, _FEWEST_REGISTERS) for count in cubin.registers}]
+    return fitting or list(holding)
+
+
+def _readings(record: Record) -> list[Future[_Function]]:
+    return [_reading(cubin, record.symbol) for cubin in _candidates(record)]
 
 
 @functools.cache
@@ -130,9 +143,13 @@ def _serve(requests: queue.SimpleQueue) -> None:
             reading.set_exception(error)
 
 
-def _read(cubin: cubins.Cubin, symbol: str) -> _Function:
+def _cached_at(cubin: cubins.Cubin, symbol: str) -> Path:
     key = hashlib.sha256(f"{__version__} {cubin.digest} {symbol}".encode()).hexdigest()
-    path = paths.cache_dir() / "machine-code" / f"{key}.json"
+    return paths.cache_dir() / "machine-code" / f"{key}.json"
+
+
+def _read(cubin: cubins.Cubin, symbol: str) -> _Function:
+    path = _cached_at(cubin, symbol)
     with contextlib.suppress(OSError, ValidationError):
         return _Function.model_validate_json(path.read_bytes())
     content = cubin.read()

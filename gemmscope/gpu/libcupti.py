@@ -1,17 +1,11 @@
-"""libcupti through ctypes: cupti-python has no release that fits the CUDA 12 packages.
-
-A traced program imports this before its own code, so it imports only the standard library.
-"""
+"""libcupti through ctypes: cupti-python has no release that fits the CUDA 12 packages."""
 
 import ctypes
 import functools
-import os
 
 # CUpti_ActivityKind
-MEMCPY, MEMSET, DRIVER, RUNTIME, CONCURRENT_KERNEL, PEER_MEMCPY = 1, 2, 4, 5, 10, 22
+MEMCPY, MEMSET, CONCURRENT_KERNEL, PEER_MEMCPY = 1, 2, 10, 22
 COPIES = (MEMCPY, MEMSET, PEER_MEMCPY)
-# A traced program is told the path, since its Python may be one without the CUDA packages.
-PATH_VARIABLE = "GEMMSCOPE_TRACE_CUPTI"
 
 
 class CuptiUnavailable(RuntimeError):
@@ -19,8 +13,6 @@ class CuptiUnavailable(RuntimeError):
 
 
 def path() -> str:
-    if PATH_VARIABLE in os.environ:
-        return os.environ[PATH_VARIABLE]
     from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
     try:
@@ -38,9 +30,13 @@ def call(function: str, *arguments: object) -> None:
     if not hasattr(library(), function):
         raise CuptiUnavailable(f"this libcupti is too old to have {function}")
     if status := getattr(library(), function)(*arguments):
-        name = ctypes.c_char_p()
-        library().cuptiGetResultString(status, ctypes.byref(name))
-        raise CuptiUnavailable(f"{function} gave {(name.value or b'').decode() or status}")
+        raise CuptiUnavailable(f"{function} gave {name_of(status)}")
+
+
+def name_of(status: int) -> str:
+    name = ctypes.c_char_p()
+    library().cuptiGetResultString(status, ctypes.byref(name))
+    return (name.value or b"").decode() or str(status)
 
 
 def version() -> int:

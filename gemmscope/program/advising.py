@@ -9,7 +9,7 @@ from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
 from gemmscope.program.read import asking, files
 from gemmscope.program.read.tally import Skipped, Understood
 from gemmscope.program.record import programs
-from gemmscope.program.shapes.spec import MOST_NOTES, FileSource
+from gemmscope.program.shapes.spec import FileSource
 
 
 class Reading(NamedTuple):
@@ -57,14 +57,4 @@ def of_file(source: FileSource) -> Subject:
 
 def of_program(ran: programs.Ran) -> Subject | None:
     """None where nothing was recorded, for the reason in `ran.why_no_run`."""
-    if ran.run:
-        return Subject(AdviseSpec.of_trace(ran.run))
-    if not ran.log:
-        return None
-    understood = files.read(ran.log, FileSource(file=f"the cuBLASLt log of {ran.spec.script:.200}"))
-    native = "A native program gives only its cuBLASLt log, with no times to check the replays against"
-    skipped = ["--skip leaves nothing out of a log"] if ran.spec.skip else []
-    graphs = "A call captured in a CUDA graph is logged once, however often it runs"
-    others = [graphs if note.startswith(graphs) else note for note in understood.notes]
-    notes = (native, *skipped, *others)[:MOST_NOTES]
-    return Subject(AdviseSpec(source=ran.spec, shapes=understood.shapes, notes=notes))
+    return Subject(AdviseSpec.of_trace(ran.run)) if ran.run else None

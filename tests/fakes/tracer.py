@@ -1,4 +1,4 @@
-"""Stands in for gemmscope.program.record.tracer."""
+"""Stands in for gemmscope.program.record.tracer, and for this_process beside it."""
 
 import contextlib
 import os
@@ -24,37 +24,29 @@ def watch():
 
 
 @contextlib.contextmanager
-def recording_this_process():
+def recorded():
     _open.append([SimpleNamespace(kernels=0)])
     yield _open[-1]
 
 
-def environment(folder):
-    return {
-        _FOLDER: str(folder),
-        "CUBLASLT_LOG_FILE": f"{folder}/native.log",
-        "PYTHONPATH": _ROOT,
-    }
+def environment(folder, *, sampled):
+    return {_FOLDER: str(folder), "PYTHONPATH": _ROOT}
 
 
-def starting_at(from_ns):
-    return {}
+def has_begun(folder):
+    return any(folder.glob("*.launches"))
 
 
 def collect(folder, from_ns):
     files = folder.glob("*.launches")
-    return [SimpleNamespace(kernels=file.stat().st_size, pid=int(file.stem), raised="") for file in files]
-
-
-def logs(folder):
-    return list(folder.glob("*.log"))
+    return [SimpleNamespace(kernels=file.stat().st_size, pid=int(file.stem)) for file in files]
 
 
 def why_nothing(processes):
     return "" if any(process.kernels for process in processes) else "No kernel was recorded."
 
 
-def trace_from(processes, ending, unrecorded=0):
+def trace_from(processes, ending, annotate=None):
     from tests.fakes import traces
 
     return traces.trace(traces.loop(sum(process.kernels for process in processes)), ending=ending)

@@ -1,6 +1,5 @@
 import pytest
 
-from gemmscope.gpu.caller import outside_driver
 from gemmscope.gpu.names import short_name, tensor_use_by_name
 
 XMMA = (
@@ -39,16 +38,3 @@ def test_short_names_keep_both_ends(name, width, short):
 )
 def test_a_name_is_named_as_the_evidence(name, use):
     assert str(tensor_use_by_name(name)) == use
-
-
-@pytest.mark.parametrize(
-    ("beyond", "library"),
-    [
-        (["/x/libcudart.so.13", "/x/libcutensor.so.2", "/x/cupy/core.so"], "cuTENSOR"),
-        (["/x/libcublasLt.so.13", "/x/libcusolver.so.12"], "cuBLAS"),
-        (["/x/my_ops.cpython-312.so", "/x/libtorch_cuda.so"], "my_ops"),
-        ([], ""),
-    ],
-)
-def test_the_library_is_the_drivers_nearest_caller(beyond, library):
-    assert outside_driver(["/x/libffi.so.8", "/x/libcupti.so.13", "/x/libcuda.so.1", *beyond]) == library

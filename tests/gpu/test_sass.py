@@ -76,7 +76,7 @@ def test_an_eager_loop_waits_until_no_thread_reads_sass(evidence):
     record, seen = ran("f16", cubin("75")), []
     evidence.prepare([record])
     stream = SimpleNamespace(ptr=0, synchronize=lambda: None)
-    CudaGpu().run_eagerly([(lambda _: seen.extend(reading.done() for reading in evidence._readings("f16")), stream)])
+    CudaGpu().run_eagerly([(lambda _: seen.extend(reading.done() for reading in evidence._readings(record)), stream)])
     assert seen == [True]
 
 
@@ -91,6 +91,16 @@ def test_kernels_that_share_a_name_and_disagree_are_unknown(evidence):
     record = ran("f16", cubin("75"), cubin("75", 'extern "C" __global__ void f16(int* x) { *x = 1; }'))
     assert str(evidence.describe(record).tensor) == "unknown"
     assert "share one name" in evidence.why_no_sass(record)
+
+
+def test_namesakes_with_other_registers_are_not_disassembled(evidence):
+    wide = 'extern "C" __global__ void f16(double* x) { double v[20]; for (int i = 0; i < 20; i++) v[i] = x[i * 7];'
+    wide += " for (int r = 0; r < *x; r++) for (int i = 0; i < 20; i++) v[i] *= v[19 - i];"
+    wide += " for (int i = 0; i < 20; i++) x[i] = v[i]; }"
+    record = ran("f16", cubin("75"), cubin("75", wide))
+    assert evidence.disassemblies_for(record) == 1
+    assert str(evidence.describe(record).tensor) == "yes (from the SASS)"
+    assert evidence.disassemblies_for(record) == 0
 
 
 def test_a_namesake_with_other_registers_is_no_evidence(evidence):

@@ -107,6 +107,7 @@ def _candidates(trace: Trace, place: Place, rows: pd.DataFrame, from_start: bool
     launched = rows["launched"].to_numpy()
     for wanted in (("steady",), ("profiled", "disturbed")):
         marks = [mark for mark in trace.steps if mark.process == place.process and mark.kind in wanted]
+        marks = [mark for mark in marks if not pauses.is_paused_in(trace, mark)]
         if marks and trace.queued_ns:
             spans = np.array(sorted((mark.start_ns, mark.start_ns + mark.duration_ns) for mark in marks)) / 1000
             yield _Found("marks", trace.step_name, np.searchsorted(launched, spans))

@@ -32,6 +32,8 @@ class Advice(NamedTuple):
     step_us: float
     """For a log, the time of the GEMMs that were replayed."""
     measured_on: Card | None
+    cublas: str = ""
+    """The version that the replays ran on."""
 
     @property
     def spec(self) -> AdviseSpec:
@@ -65,7 +67,8 @@ def of_run(run: AdviseRun | TraceRun) -> Advice:
     if isinstance(run, TraceRun):
         return advise(AdviseSpec.of_trace(run))
     results = [result for result in run.results if not isinstance(result, NotReplayed)]
-    return advise(run.spec, results, run.conditions.card if results else None)
+    advice = advise(run.spec, results, run.conditions.card if results else None)
+    return advice._replace(cublas=run.conditions.versions.get("cuBLAS", ""))
 
 
 def advise(spec: AdviseSpec, results: Sequence[object] = (), measured_on: Card | None = None) -> Advice:
@@ -115,6 +118,9 @@ def cautions(advice: Advice) -> Iterator[str]:
         yield f"{differs}, so nothing is promised for {some_of(examples)}"
     if traced and advice.measured_on and advice.measured_on.name != traced.conditions.card.name:
         yield f"Traced on {gpu_name(traced.conditions.card)} and replayed on {gpu_name(advice.measured_on)}"
+    theirs = traced.conditions.versions.get("cuBLAS") if traced else None
+    if advice.replays and theirs and advice.cublas not in ("", theirs):
+        yield f"The program ran on cuBLAS {theirs} and the replays on {advice.cublas}, which may choose other kernels"
     if traced:
         yield from trace_analysis.gaps_in(traced.results[0])
         yield from account_text.cautions(advice.program.account)

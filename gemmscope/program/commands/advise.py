@@ -33,6 +33,7 @@ def advise(
     arguments: running.Arguments = None,
     module: running.Module = False,
     skip: running.Skip = 0,
+    duration: running.Duration = 0,
     column_major: Annotated[bool, typer.Option("--column-major", help="A table holds cuBLAS's arguments.")] = False,
     dtype: Annotated[str | None, typer.Option(help="The precision of a config.json, or of rows without one.")] = None,
     tokens: Annotated[int | None, typer.Option(help="A config.json's batch size times sequence length.")] = None,
@@ -44,11 +45,12 @@ def advise(
     words = [script, *(arguments or ())]
     running.check_output(common.output, words)
     reading = advising.Reading(tokens, backward, dtype, column_major)
-    if source := advising.file_to_read(words, reading, module=module, run_options=bool(skip)):
+    if source := advising.file_to_read(words, reading, module=module, run_options=bool(skip or duration)):
         _replay(advising.of_file(source), common)
         return
     # With --csv, standard output holds the table alone.
-    advise_on(programs.run(words, module=module, skip=skip, stdout=2 if common.csv else None), common)
+    stdout = 2 if common.csv else None
+    advise_on(programs.run(words, module=module, skip=skip, duration=duration, sampled=True, stdout=stdout), common)
 
 
 def advise_on(ran: programs.Ran, common: Common) -> None:

@@ -17,6 +17,16 @@ Skip = Annotated[
     float,
     typer.Option("--skip", min=0, max=10**6, metavar="SECONDS", help="Leave out this much of the program's start."),
 ]
+Duration = Annotated[
+    float,
+    typer.Option(
+        "--duration",
+        min=0,
+        max=10**6,
+        metavar="SECONDS",
+        help="End the program as Ctrl-C would after so much recording.",
+    ),
+]
 
 
 def check_output(output: Path | None, words: Sequence[str]) -> None:

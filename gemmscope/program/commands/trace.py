@@ -10,30 +10,28 @@ from gemmscope.core.wording import printable
 from gemmscope.program.account import text
 from gemmscope.program.account.ledger import account_of
 from gemmscope.program.commands import running
-from gemmscope.program.commands.advise import advise_on
 from gemmscope.program.record import programs
 from gemmscope.program.trace import figures
 from gemmscope.program.trace.verdict import program_name
 from gemmscope.runner.ranks import output_path
 from gemmscope.runs import saved as saved_runs
 from gemmscope.runs import store
-from gemmscope.terminal.execute import Common, Output, tolerating_a_closed_pipe, warn_if_named_csv
+from gemmscope.terminal.execute import Output, tolerating_a_closed_pipe, warn_if_named_csv
 
 
 def trace(
-    script: Annotated[str, typer.Argument(help="A Python script, or a command such as torchrun.")],
+    script: Annotated[str, typer.Argument(help="A Python script, an executable, or a command such as mpirun.")],
     arguments: running.Arguments = None,
     output: Output = None,
     module: running.Module = False,
     skip: running.Skip = 0,
+    duration: running.Duration = 0,
 ) -> None:
     """Run a program and record its kernels, GEMMs and copies. Options go before the program's name."""
     words = [os.fspath(script), *(arguments or ())]
     running.check_output(output, words)
-    ran = programs.run(words, module=module, skip=skip)
+    ran = programs.run(words, module=module, skip=skip, duration=duration)
     running.use_utf8()
-    if ran.log:
-        advise_on(ran, Common(output=output))
     if ran.run is None:
         print(f"gemmscope: {ran.why_no_run}", file=sys.stderr)
         sys.exit(ran.status or int(bool(output)))

@@ -1,6 +1,7 @@
-"""Runs the user's program as a child process, with a recorder in each of its Python processes."""
+"""Runs the user's program as a child process, with a recorder in each of its processes that starts CUDA."""
 
 import contextlib
+import functools
 import os
 import shutil
 import signal
@@ -8,16 +9,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from gemmscope.core.base import Refusal
-from gemmscope.program.read import files
-from gemmscope.program.record import tracing
+from gemmscope.program.record import interrupting, tracing
+from gemmscope.program.trace.builder import Timeline
 from gemmscope.program.trace.spec import LONGEST_NAME, TraceRun, TraceSpec
 
+_POLL_SECONDS = 0.1
 _EXECUTABLE_STARTS = (b"\x7fELF", b"#!")
 
 
@@ -26,8 +28,6 @@ class Ran(NamedTuple):
     status: int
     """As a shell gives it."""
     run: TraceRun | None
-    log: bytes = b""
-    """cuBLASLt's, from the processes that are not Python."""
     why_no_run: str = ""
     terminated: bool = False
     """gemmscope itself was told to end, as by a scheduler. Ctrl-C ends only the program."""
@@ -41,26 +41,47 @@ def is_program(word: str) -> bool:
     return path.suffix == ".py" or _start_of(path).startswith(_EXECUTABLE_STARTS)
 
 
-def run(words: Sequence[str], *, module: bool = False, skip: float = 0, stdout: int | None = None) -> Ran:
-    """`stdout` is a file descriptor for the program's output, in place of ours."""
-    spec = _spec(words, module, skip, 0)
+def run(
+    words: Sequence[str],
+    *,
+    module: bool = False,
+    skip: float = 0,
+    duration: float = 0,
+    sampled: bool = False,
+    stdout: int | None = None,
+    environment: Mapping[str, str] | None = None,
+    while_running: Callable[[subprocess.Popen[bytes], Path], None] | None = None,
+    annotate: Callable[[Path, list[Timeline]], list[Timeline]] | None = None,
+) -> Ran:
+    """With `sampled` the recorder pauses in loops that it would slow. `stdout` is a descriptor, in place of ours.
+
+    The two functions get the folder of the records: `while_running` once more after the program has ended.
+    """
+    spec = _spec(words, module, skip, duration)
     command, tracer = _command(words, module), tracing.load_tracer()
     with tempfile.TemporaryDirectory(prefix="gemmscope-trace-", ignore_cleanup_errors=True) as name:
-        folder = Path(name)
-        variables = tracer.environment(folder)
+        folder = Path(name).absolute()
+        variables = os.environ | tracer.environment(folder, sampled=sampled) | dict(environment or {})
         from_ns = time.time_ns() + round(skip * 1e9)
-        process = subprocess.Popen(command, env=os.environ | variables | tracer.starting_at(from_ns), stdout=stdout)
-        with _signals_passed_to(process) as received:
-            code = process.wait()
+        process = _start(command, variables | {"GEMMSCOPE_TRACE_FROM_NS": str(from_ns)}, stdout)
+        limit = interrupting.Limit(process, duration)
+        with interrupting.signals_passed_to(process) as received:
+            while process.returncode is None:
+                limit.check(bool(duration) and tracer.has_begun(folder))
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_POLL_SECONDS)
+                if while_running:
+                    while_running(process, folder)
+            limit.wait_for_stragglers()
         terminated = bool(received - {signal.SIGINT})
+        # A program that --duration ends has not failed.
+        code = 0 if limit.reached else process.returncode
         status = code if code >= 0 else 128 - code
         processes = tracer.collect(folder, from_ns)
         if why := tracer.why_nothing(processes):
             skipped = f" after the {skip:g} s that --skip leaves out" if skip else ""
-            why = why.replace("recorded", f"recorded{skipped}", 1)
-            return Ran(spec, status, None, _logs(tracer.logs(folder)), why, terminated)
-        raised = next((recorded.raised for recorded in processes if recorded.pid == process.pid), "")
-        trace = tracer.trace_from(processes, _ending(code, raised), unrecorded=len(tracer.logs(folder)))
+            return Ran(spec, status, None, why.replace("recorded", f"recorded{skipped}", 1), terminated)
+        trace = tracer.trace_from(processes, _ending(code), annotate and functools.partial(annotate, folder))
         conditions = tracer.conditions(trace.streams[trace.stream[0]].device, processes)
     traced = TraceRun(created=datetime.now(UTC), spec=spec, results=(trace,), conditions=conditions, complete=True)
     return Ran(spec, status, traced, terminated=terminated)
@@ -82,6 +103,14 @@ def _launched(words: Sequence[str]) -> str:
             return after
     given = (word for word in words[1:] if os.access(word, os.X_OK))
     return next((Path(word).name for word in given if _start_of(Path(word)).startswith(_EXECUTABLE_STARTS)), "")
+
+
+def _start(command: list[str], variables: Mapping[str, str], stdout: int | None) -> subprocess.Popen[bytes]:
+    try:
+        # MPI's launchers pass a rank its connection as an open descriptor.
+        return subprocess.Popen(command, env=variables, stdout=stdout, close_fds=False)
+    except OSError as error:
+        raise Refusal(f"cannot start {command[0]}: {error.strerror}") from None
 
 
 def _command(words: Sequence[str], module: bool) -> list[str]:
@@ -111,48 +140,7 @@ def _start_of(path: Path) -> bytes:
         return file.readline(200)
 
 
-@contextlib.contextmanager
-def _signals_passed_to(process: subprocess.Popen[bytes]) -> Iterator[set[int]]:
-    """The program ends, and what it ran is still shown. A terminal sends Ctrl-C to the program itself."""
-    received: set[int] = set()
-
-    def pass_on(number: int, _frame: object) -> None:
-        received.add(number)
-        if number != signal.SIGINT or not _in_the_foreground():
-            process.send_signal(number)
-
-    numbers = [
-        number
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if signal.getsignal(number) != signal.SIG_IGN
-    ]
-    before = {number: signal.signal(number, pass_on) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _in_the_foreground() -> bool:
-    try:
-        with Path("/dev/tty").open("rb") as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
-
-
-def _ending(code: int, raised: str) -> str:
+def _ending(code: int) -> str:
     if not code:
         return ""
-    return raised[:200] or (f"exit status {code}" if code > 0 else f"signal {-code} ({signal.strsignal(-code)})")
-
-
-def _logs(paths: Sequence[Path]) -> bytes:
-    """Whole lines, as many as a log may have."""
-    content = bytearray()
-    for path in paths:
-        with path.open("rb") as file:
-            content += file.read(files.MOST_BYTES - len(content))
-        del content[content.rfind(b"\n") + 1 :]
-    return bytes(content)
+    return f"exit status {code}" if code > 0 else f"signal {-code} ({signal.strsignal(-code)})"

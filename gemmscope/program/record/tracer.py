@@ -1,183 +1,154 @@
-"""Starts recorders, in this process or in a program's, and makes a trace of what they wrote."""
+"""Has a program load the recorder, and makes a trace of what it wrote."""
 
-import atexit
-import contextlib
-import functools
+import ctypes
 import importlib.util
 import os
-import shutil
-import sys
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from importlib import metadata
 from pathlib import Path
 
 from gemmscope.core.base import MeasurementError
-from gemmscope.core.conditions import Conditions
+from gemmscope.core.conditions import Card, Conditions
 from gemmscope.core.version import __version__
-from gemmscope.gpu import cubins, cupti, evidence, libcupti
-from gemmscope.program.record import ltlogger, recorder, records
-from gemmscope.program.record.digest import trace_of
-from gemmscope.program.trace.spec import Function, Trace
+from gemmscope.core.wording import counted
+from gemmscope.gpu import libcupti
+from gemmscope.program.record import build, cost, functions, recording, timeline
+from gemmscope.program.record.recording import Recording
+from gemmscope.program.trace import builder
+from gemmscope.program.trace.builder import Timeline
+from gemmscope.program.trace.spec import Trace
 
-_LOG_SUFFIX = ".log"
+FOLDER_VARIABLE = "GEMMSCOPE_TRACE_FOLDER"
+_INJECTION_VARIABLE = "CUDA_INJECTION64_PATH"
+_PACKAGES = {"cupy": "CuPy", "torch": "PyTorch", "jaxlib": "JAX"}
 
 
-def watch() -> None:
-    """Keep the code that is loaded from now on. What is missing shows here, not after the program has run."""
+def check_that_tracing_can_work() -> None:
+    """What is missing shows here, not after the program has run."""
     if not importlib.util.find_spec("cupy"):
         raise MeasurementError("cannot trace without the CUDA packages: `gemmscope doctor` says how to install them")
-    if recorder.FOLDER_VARIABLE in os.environ:
+    if FOLDER_VARIABLE in os.environ:
         raise MeasurementError("cannot trace: this process is being traced already")
-    cubins.stop_watching()
-    with _explained():
-        try:
-            _own_recorder().watch()
-        except cupti.CuptiUnavailable as error:
-            if not ("MULTIPLE_SUBSCRIBERS" in str(error) and _held_by_idle_pytorch()):
-                raise
-
-
-def stop_watching() -> None:
-    _own_recorder().stop()
-
-
-@contextlib.contextmanager
-def recording_this_process() -> Iterator[list[records.Recorded]]:
-    """Its records are in the list once the block has ended. Leaves CUPTI free for other profilers."""
-    _start()
-    processes: list[records.Recorded] = []
+    if os.environ.get(_INJECTION_VARIABLE):
+        raise MeasurementError(f"cannot trace: {explained('MULTIPLE_SUBSCRIBERS')}")
     try:
-        yield processes
-    finally:
-        stop_watching()
-        processes.append(records.read(Path(_own_recorder().path), cubins.keep))
+        ctypes.CDLL("libcuda.so.1")
+        libcupti.path()
+    except (OSError, libcupti.CuptiUnavailable) as error:
+        raise MeasurementError(f"cannot trace: {explained(str(error))}") from None
 
 
-def environment(folder: Path) -> dict[str, str]:
-    """The variables under which a program records itself into `folder`. It raises where no program could."""
-    _start()
-    stop_watching()
-    startup = Path(__file__).with_name("startup")
-    variables = {
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(startup), os.environ.get("PYTHONPATH")])),
-        libcupti.PATH_VARIABLE: libcupti.path(),
-        recorder.FOLDER_VARIABLE: str(folder),
+def explained(failure: str) -> str:
+    if "MULTIPLE_SUBSCRIBERS" in failure:
+        return "another profiler holds CUPTI, such as Nsight or torch.profiler. Start the process without it"
+    if failure.startswith("disk: "):
+        return f"the records could not be written ({failure.removeprefix('disk: ')}). Set TMPDIR to a folder with room"
+    return f"{failure.removeprefix('cupti: ')}. `gemmscope doctor` checks the driver and CUPTI"
+
+
+def environment(folder: Path, *, sampled: bool) -> dict[str, str]:
+    """The variables under which any program records itself into `folder`. It raises where none could."""
+    check_that_tracing_can_work()
+    if ctypes.CDLL("libcuda.so.1").cuInit(0):
+        raise MeasurementError("cannot trace: the driver finds no GPU. `gemmscope doctor` says why")
+    library = str(build.library())
+    return {
+        _INJECTION_VARIABLE: library,
+        "NVTX_INJECTION64_PATH": os.environ.get("NVTX_INJECTION64_PATH") or library,
+        FOLDER_VARIABLE: str(folder),
+        # For a program that has loaded none of its own.
+        "GEMMSCOPE_TRACE_CUPTI": libcupti.path(),
+        "GEMMSCOPE_TRACE_SAMPLED": str(int(sampled)),
     }
-    if any(name in os.environ for name in ltlogger.LOG_VARIABLES):
-        return variables
-    # For native programs. cuBLASLt puts the process id in place of %i.
-    log = dict(zip(ltlogger.LOG_VARIABLES, ("2", f"{folder}/%i{_LOG_SUFFIX}"), strict=True))
-    return variables | log | {ltlogger.OUR_LOG_VARIABLE: "1"}
 
 
-def starting_at(from_ns: int) -> dict[str, str]:
-    return {recorder.FROM_VARIABLE: str(from_ns)}
+def has_begun(folder: Path) -> bool:
+    return any(folder.glob(f"{recording.FOLDERS}/kernels"))
 
 
-def collect(folder: Path, from_ns: int) -> list[records.Recorded]:
-    return [records.read(path, cubins.keep, from_ns) for path in sorted(folder.glob(f"*{recorder.SUFFIX}"))]
+def collect(folder: Path, from_ns: int) -> list[Recording]:
+    return recording.read_all(folder, from_ns)
 
 
-def logs(folder: Path) -> list[Path]:
-    """One for each process that called cuBLAS and had no recorder."""
-    return [path for path in sorted(folder.glob(f"*{_LOG_SUFFIX}")) if path.stat().st_size]
-
-
-def why_nothing(processes: Sequence[records.Recorded]) -> str:
+def why_nothing(processes: Sequence[Recording]) -> str:
     """Empty where there is a kernel to make a trace of."""
     if any(len(process.kernels) for process in processes):
         return ""
-    if any(process.faulted for process in processes):
+    if failure := next((process.facts["failed"] for process in processes if "failed" in process.facts), ""):
+        return f"No kernel was recorded: {explained(failure)}."
+    if any(process.flag("faulted") for process in processes):
         return "No kernel was recorded: a CUDA fault lost the records that CUPTI still held."
-    if any(process.taken_over for process in processes):
+    if any(process.flag("taken_over") for process in processes):
         return "No kernel was recorded, because another profiler took CUPTI during the trace."
     return "No kernel was recorded."
 
 
-def trace_from(processes: Sequence[records.Recorded], ending: str, unrecorded: int = 0) -> Trace:
-    """`unrecorded` counts the processes that ran GEMMs without a recorder."""
-    # These import CuPy, and ask nothing that needs a context, which the program may have left broken.
-    import cupy
+def trace_from(
+    processes: Sequence[Recording],
+    ending: str,
+    annotate: Callable[[list[Timeline]], list[Timeline]] | None = None,
+    why_no_code: str = "",
+) -> Trace:
+    active = [process for process in processes if len(process.kernels) or len(process.copies)]
+    known, cards = functions.described(active, why_no_code), _cards()
+    read = [timeline.of(process, known, cards) for process in active]
+    timelines = [one for one, _ in read]
+    faulted = any(process.flag("faulted") for process in processes)
+    dropped = sum(int(process.facts.get("dropped", 0)) + faulted * process.untimed for process in processes)
+    # A recorder that has all the kernels that a trace keeps only counts the rest.
+    full = [one for process, one in zip(active, timelines, strict=True) if process.flag("full")]
+    dropped += sum(pause.launches for one in full for pause in one.pauses[-1:])
+    notes = [*_missing(processes, active), *(note for _, notes in read for note in notes)]
+    unfinished = sum(process.untimed for process, one in zip(active, timelines, strict=True) if not one.pauses)
+    if unfinished and not faulted:
+        notes.append(f"Left out: {counted(unfinished, 'kernel')} that had not finished when the recording ended")
+    return builder.build(
+        annotate(timelines) if annotate else timelines,
+        dropped=dropped,
+        notes=[*notes, *([] if full else cost.notes(timelines))],
+        taken_over=any(process.flag("taken_over") for process in processes),
+        faulted=faulted,
+        ending=ending,
+    )
 
-    from gemmscope.gpu import device
 
-    cards = [device.card(index) for index in range(cupy.cuda.runtime.getDeviceCount())]
-    return trace_of(processes, _describe, cards, ending, unrecorded)
-
-
-def conditions(gpu: int, processes: Sequence[records.Recorded] = ()) -> Conditions:
+def conditions(gpu: int, processes: Sequence[Recording]) -> Conditions:
     from gemmscope.gpu import device, telemetry, versions
 
-    busiest = max(processes, key=lambda process: len(process.kernels), default=records.Recorded())
+    busiest = max(processes, key=lambda process: len(process.kernels))
     return Conditions(
         card=device.card(gpu),
         driver=telemetry.driver_version() or f"that {versions.driver()}",
-        versions=busiest.versions | {"gemmscope": __version__},
+        versions=_versions(busiest) | {"gemmscope": __version__},
         environment=device.environment(),
     )
 
 
-def _start() -> None:
-    if _own_recorder().started:
-        raise MeasurementError("cannot trace: this process is being traced already")
-    watch()
-    with _explained():
-        try:
-            _own_recorder().start()
-        except cupti.CuptiUnavailable:
-            _own_recorder().stop()
-            raise
+def _cards() -> list[Card]:
+    # These import CuPy, and ask nothing that needs a context, which a traced block may have left broken.
+    import cupy
+
+    from gemmscope.gpu import device
+
+    return [device.card(index) for index in range(cupy.cuda.runtime.getDeviceCount())]
 
 
-def _describe(examples: Sequence[cupti.Record]) -> list[Function]:
-    evidence.prepare(examples)
-    return [
-        Function(
-            name=evidence.describe(record).name,
-            registers=record.registers,
-            library=" or ".join(dict.fromkeys(cubin.library for cubin in cubins.holding(record.symbol))),
-            tensor=evidence.describe(record).tensor,
-            unread=_why_unread(record),
-        )
-        for record in examples
-    ]
+def _versions(process: Recording) -> dict[str, str]:
+    """Of what the program loaded, which need not be what gemmscope would."""
+    found = {"cuBLAS": process.facts.get("cublas", "")}
+    folders = {folder for library in process.libraries for folder in library.parents[:2] if folder.name in _PACKAGES}
+    for folder in sorted(folders):
+        # CuPy's distributions are named for their CUDA version.
+        records = (*folder.parent.glob(f"{folder.name}-*-info"), *folder.parent.glob(f"{folder.name}_cuda*-info"))
+        found[_PACKAGES[folder.name]] = metadata.PathDistribution(records[0]).version if records else ""
+    found["CUPTI API"] = process.facts.get("cupti", "")
+    return {name: version for name, version in found.items() if version}
 
 
-def _why_unread(record: cupti.Record) -> str:
-    if not cubins.holding(record.symbol) and _held_by_idle_pytorch():
-        return "torch.profiler ran first, and keeps the CUPTI callback that shows the code as it is loaded"
-    return evidence.why_no_sass(record) or ""
-
-
-@functools.cache
-def _own_recorder() -> recorder.Recorder:
-    """One for all traces of this process, since a CUDA graph that one sees captured may run in the next."""
-    folder, owner = tempfile.mkdtemp(prefix="gemmscope-trace-"), os.getpid()
-    own = recorder.Recorder(folder)
-    os.register_at_fork(after_in_child=own.after_fork)
-
-    @atexit.register
-    def clean_up() -> None:
-        if os.getpid() == owner:
-            own.stop()
-            shutil.rmtree(folder, ignore_errors=True)
-
-    return own
-
-
-def _held_by_idle_pytorch() -> bool:
-    """torch.profiler stays subscribed to CUPTI after its session. Kernels can be recorded without a subscription."""
-    profiler = sys.modules.get("torch.autograd.profiler")
-    return bool(profiler) and not getattr(profiler, "_is_profiler_enabled", True) and not _own_recorder().subscribed
-
-
-@contextlib.contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except cupti.CuptiUnavailable as error:
-        if "MULTIPLE_SUBSCRIBERS" in str(error):
-            cause = "another profiler holds CUPTI, such as Nsight or torch.profiler. Start the process without it"
-        else:
-            cause = f"{error}. `gemmscope doctor` checks the driver and CUPTI"
-        raise MeasurementError(f"cannot trace: {cause}") from None
+def _missing(processes: Sequence[Recording], active: Sequence[Recording]) -> Iterator[str]:
+    for process in processes:
+        if "failed" in process.facts:
+            yield f"Incomplete: {explained(process.facts['failed']):.380}"
+    if count := sum(not process.flag("ended") and "failed" not in process.facts for process in active):
+        who = "the process" if len(active) == 1 else f"{count} of {len(active)} processes"
+        yield f"Incomplete: {who} crashed, was killed or still ran, which loses the last records"

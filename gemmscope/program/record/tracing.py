@@ -1,5 +1,6 @@
 """`gemmscope.trace()`: the kernels that a block of the user's own code launches."""
 
+import importlib
 import os
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -22,11 +23,11 @@ class Recording:
     def __init__(self, spec: TraceSpec) -> None:
         self._spec = spec
         self._outcome: TraceRun | str = "The trace has no results until its `with` block has ended."
-        load_tracer().watch()
+        load_own_tracer().watch()
 
     def __enter__(self) -> Self:
         self._stack, self._process = ExitStack(), os.getpid()
-        self._processes = self._stack.enter_context(load_tracer().recording_this_process())
+        self._processes = self._stack.enter_context(load_own_tracer().recorded())
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -34,7 +35,7 @@ class Recording:
         if os.getpid() != self._process:
             return
         self._stack.close()
-        tracer, processes = load_tracer(), self._processes
+        tracer, processes = load_own_tracer(), self._processes
         del self._processes
         if why := tracer.why_nothing(processes):
             self._outcome = f"{why} A block covers this process only: `gemmscope trace` also follows its children."
@@ -88,8 +89,15 @@ def _ending(error: BaseException | None) -> str:
 
 
 def load_tracer() -> ModuleType:
+    return _loaded("tracer")
+
+
+def load_own_tracer() -> ModuleType:
+    return _loaded("this_process")
+
+
+def _loaded(name: str) -> ModuleType:
     try:
-        from gemmscope.program.record import tracer
+        return importlib.import_module(f"gemmscope.program.record.{name}")
     except ImportError as error:
         raise MeasurementError(f"cannot trace: {error}. `gemmscope doctor` says what to install") from None
-    return tracer

@@ -2,11 +2,18 @@
 
 import numpy as np
 
-from gemmscope.program.trace.spec import Pause, Trace
+from gemmscope.program.trace.spec import Pause, StepMark, Trace
 
 
 def of_process(trace: Trace, process: int = 0) -> list[Pause]:
     return [pause for pause in trace.pauses if pause.process == process]
+
+
+def is_paused_in(trace: Trace, step: StepMark) -> bool:
+    return any(
+        pause.start_ns < step.start_ns + step.duration_ns and step.start_ns < pause.start_ns + pause.duration_ns
+        for pause in of_process(trace, step.process)
+    )
 
 
 def interrupt(trace: Trace, spans_ns: np.ndarray, process: int = 0) -> np.ndarray:

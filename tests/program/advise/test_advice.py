@@ -142,3 +142,12 @@ def test_the_picture_of_advice_has_the_savings_and_what_tf32_costs():
     summary = catalog.summary(advised(traces.program(step("cublas:f32:4096"))))
     assert summary.verdict.startswith("Allow TF32") and "The price is a relative error of" in summary.verdict
     assert [chart.name for chart in summary.main] == ["account", "savings"]
+
+    assert [chart.name for chart in summary.main] == ["timeline", "savings"]
+
+
+def test_a_replay_on_another_cublas_is_said_to_be_one():
+    run = advised(traces.program(step(*head(50257))))
+    assert not any("cuBLAS" in caution for caution in advice.cautions(advice.of_run(run)))
+    run = run.model_copy(update={"conditions": run.conditions.model_copy(update={"versions": {"cuBLAS": "13.1.0"}})})
+    assert "cuBLAS 4.5.6 and the replays on 13.1.0" in " ".join(advice.cautions(advice.of_run(run)))

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 
@@ -10,7 +11,6 @@ from gemmscope.program.record import tracing
 from gemmscope.runs import saved, store
 from tests.conftest import has_gpu
 from tests.fakes import tracer
-from tests.program.read.writing import lt_call
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def test_without_a_gpu_the_script_is_not_started(cli, tmp_path):
 
 
 def test_a_block_keeps_what_ran_before_its_exception(monkeypatch, tmp_path):
-    monkeypatch.setattr(tracing, "load_tracer", lambda: tracer)
+    monkeypatch.setattr(tracing, "load_own_tracer", lambda: tracer)
     with pytest.raises(KeyError), gemmscope.trace() as run:
         tracer.launch()
         with pytest.raises(MeasurementError, match="until its `with` block has ended"):
@@ -122,19 +122,32 @@ def test_a_script_may_rewrap_its_output(traced):
     assert done.returncode == 0 and "GPU time" in done.stdout
 
 
-@pytest.mark.skipif(has_gpu(), reason="needs a machine without a GPU")
-def test_a_native_programs_log_is_advised_on_and_without_a_gpu_the_savings_stay_empty(command, tmp_path):
-    (tmp_path / "line").write_text(lt_call("768 50257 768", "768 8192 768", "50257 8192 50257"))
-    (tmp_path / "a.out").write_text("#!/bin/sh\necho own output\ncat line > $CUBLASLT_LOG_FILE")
-    (tmp_path / "a.out").chmod(0o755)
-    done = command("advise", "--csv", "./a.out")
-    assert (done.returncode, done.stdout.splitlines()[1:]) == (0, ["Pad 50257 to 50304,1,,,,,none"])
-    assert "own output" in done.stderr and "no saving is measured" in done.stderr
+def test_after_sigterm_advise_starts_no_replay(command, monkeypatch, tmp_path):
+    monkeypatch.setattr("gemmscope.program.commands.advise.has_points", lambda spec: True)
+    monkeypatch.setattr("gemmscope.program.commands.advise.execute", None)
+    body = "launch()\nprint('own output', flush=True)\ntime.sleep(0.2)\nos.kill(os.getppid(), 15)\ntime.sleep(30)"
+    (tmp_path / "job.py").write_text(f"import os, time\nfrom tests.fakes.tracer import launch\n{body}")
+    done = command("advise", "--csv", "job.py")
+    assert done.returncode == 143 and done.stdout.startswith("change,") and "own output" in done.stderr
 
 
-def test_after_sigterm_advise_starts_no_replay(command, fake_gpu, tmp_path):
-    (tmp_path / "line").write_text(lt_call("768 50257 768", "768 8192 768", "50257 8192 50257"))
-    (tmp_path / "a.out").write_text("#!/bin/sh\ncat line > $CUBLASLT_LOG_FILE\nsleep 0.2\nkill $PPID\nexec sleep 30")
-    (tmp_path / "a.out").chmod(0o755)
-    done = command("advise", "--csv", "./a.out")
-    assert (done.returncode, done.stdout.splitlines()[1:]) == (143, ["Pad 50257 to 50304,1,,,,,none"])
+def test_duration_counts_from_the_first_kernel_and_reaches_a_scripts_children(command, tmp_path):
+    body = """import signal, time
+from tests.fakes.tracer import launch
+time.sleep(0.5)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    while True: launch(), time.sleep(0.01)
+except KeyboardInterrupt:
+    time.sleep(0.2), print("cleaned up")"""
+    (tmp_path / "job.py").write_text(body)
+    (tmp_path / "job.sh").write_text(f"#!/bin/sh\n{sys.executable} job.py\necho went on")
+    (tmp_path / "job.sh").chmod(0o755)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        done = command("trace", "-o", "run.json", "--duration", "0.3", "job.sh")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert done.returncode == 0 and done.stdout.startswith("cleaned up\n\n"), done.stderr
+    run = store.load(tmp_path / "run.json")
+    assert (run.command, run.results[0].ending) == ("gemmscope trace --duration 0.3 job.sh", "")

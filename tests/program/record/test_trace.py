@@ -53,7 +53,7 @@ def test_a_failing_script_keeps_its_output_and_its_kernels(ran):
     if run.conditions.card.capability in ((8, 0), (9, 0)):
         assert products["instructions"].str.startswith("DMMA").any()
     assert len(run.results[0].streams) == 2
-    assert "It ended with KeyError" in out
+    assert "It ended with exit status 1" in out
 
 
 def test_a_cuda_fault_keeps_the_earlier_kernels(ran):

@@ -27,5 +27,5 @@ def decode(tokens):
 # cuDNN's attention builds a plan for each new length, which would be most of the time.
 torch.backends.cuda.enable_cudnn_sdp(False)
 if __name__ == "__main__":
-    times = decode(84)[4:]
+    times = decode(204)[4:]
     print(f"mean {statistics.mean(times):.2f} ms a token, median {statistics.median(times):.2f}")

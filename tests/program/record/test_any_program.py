@@ -1,0 +1,104 @@
+"""On a GPU: a traced program behaves as it does alone, whatever its language and environment."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from gemmscope.core.paths import APP_DIR
+from gemmscope.program.account.ledger import account_of
+from gemmscope.program.trace.called import in_trace
+from gemmscope.runs import store
+
+pytestmark = pytest.mark.gpu
+SCRIPTS = Path(__file__).with_name("traced")
+needs_transformers = pytest.mark.skipif(not importlib.util.find_spec("transformers"), reason="needs transformers")
+
+
+@pytest.fixture
+def traced(tmp_path):
+    def run(*words, command="trace"):
+        path = os.pathsep.join(filter(None, [str(APP_DIR), os.environ.get("PYTHONPATH")]))
+        line = [sys.executable, "-m", "gemmscope", command, "-o", tmp_path / "run.json", *words]
+        done = subprocess.run(line, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True, timeout=180)
+        assert (tmp_path / "run.json").exists(), done.stderr
+        return done, store.load(tmp_path / "run.json")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("habit", "printed", "calls"),
+    [
+        ("signals", "caught 60", None),
+        ("joins", "joined", 11),
+        ("pool", "[256.0, 256.0]", 22),
+        ("orphan", "outlived", 11),
+        ("forks", "child 7\nchild 7", 22),
+    ],
+)
+def test_a_program_behaves_as_it_does_alone(traced, habit, printed, calls):
+    done, run = traced(SCRIPTS / "habits.py", habit)
+    assert done.returncode == 0 and printed in done.stdout, done.stderr
+    assert done.stderr.count("Traceback") == done.stderr.count("Exception ignored") == 0
+    (gemm,) = in_trace(run.results[0])
+    assert calls in (None, gemm.calls)
+
+
+@pytest.mark.alone
+def test_a_watchdog_ends_its_program_during_a_long_kernel(traced, tmp_path):
+    script = tmp_path / "timed.sh"
+    script.write_text(f"#!/bin/sh\n{sys.executable} {SCRIPTS / 'habits.py'} watchdog\necho $?\ndate +%s.%N")
+    script.chmod(0o755)
+    done, run = traced(script)
+    exiting, status, ended = map(float, done.stdout.split()[:3])
+    # The kernel takes 5 s, and the driver needs some tenths of a second to tear a context down.
+    assert status == 3 and ended - exiting < 2
+    assert [gemm.calls for gemm in in_trace(run.results[0])] == [11]
+
+
+def test_duration_ends_a_program_that_would_run_for_ever(traced):
+    began = time.monotonic()
+    done, run = traced("--duration", "1", SCRIPTS / "habits.py", "forever")
+    trace = run.results[0]
+    assert done.returncode == 0 and time.monotonic() - began < 55, "SIGTERM would come after a minute"
+    assert trace.start_ns[-1] - trace.start_ns[0] > 0.9e9 and not any("Incomplete" in note for note in trace.notes)
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_a_native_program_has_a_timeline_sass_shapes_and_routines(traced, tmp_path):
+    build = ["nvcc", APP_DIR / "examples" / "native.cu", "-lcublas", "-lcusolver", "-o", tmp_path / "native"]
+    if subprocess.run(build).returncode:
+        pytest.skip("needs the toolkit's cuBLAS and cuSOLVER")
+    trace = traced(tmp_path / "native", "2048")[1].results[0]
+    own = {(call.gemm.dtype, call.gemm.m): call.calls for call in in_trace(trace) if not call.routine}
+    assert own == {("f64", 2048): 8, ("f32", 2048): 8}
+    assert trace.routines == ("cusolverDnDpotrf",)
+    assert {function.tensor.evidence for function in trace.functions} == {"machine code"}
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+def test_pytorch_needs_nothing_of_ours_in_its_environment(traced):
+    run = traced("env", "-u", "PYTHONPATH", sys.executable, "-E", SCRIPTS / "annotated.py")[1]
+    trace = run.results[0]
+    assert sum(call.calls for call in in_trace(trace)) == 3 * 5 and "PyTorch" in run.conditions.versions
+    assert [entry.name for entry in trace.ranges].count("step") == 5 and len(trace.waits) >= 5
+
+
+@needs_transformers
+@pytest.mark.alone
+def test_recording_costs_a_launch_bound_loop_little(traced):
+    def mean_ms(done):
+        return float(done.stdout.partition("mean ")[2].split()[0])
+
+    alone_ms = mean_ms(subprocess.run([sys.executable, SCRIPTS / "decode.py"], capture_output=True, text=True))
+    done, run = traced(SCRIPTS / "decode.py", command="advise")
+    # The same loop differs by a tenth from one process to the next, which comes on top of the targets.
+    assert mean_ms(done) < 1.25 * alone_ms
+    assert account_of(run.spec.traced).step_us / 1000 == pytest.approx(alone_ms, rel=0.2)
+    assert mean_ms(traced(SCRIPTS / "decode.py")[0]) < 1.35 * alone_ms
