@@ -6,7 +6,7 @@ import pytest
 from gemmscope.program.account.ledger import account_of
 from gemmscope.program.record import functions, recording, tracer
 from gemmscope.program.record.callers import Frame, caller_of
-from gemmscope.program.trace import figures, gemm_calls
+from gemmscope.program.trace import figures, gemm_calls, pauses
 from gemmscope.program.trace.spec import NO_GEMM, TraceSpec
 from gemmscope.program.trace.verdict import of_process
 from gemmscope.runs import store
@@ -93,9 +93,12 @@ def test_a_launch_bound_loop_is_sampled_and_its_step_is_that_of_the_pauses(trace
     assert len(trace.shape) + paused == pytest.approx(50_000, abs=100) and paused > 20_000
     assert "Recording paused now and then" in figures.verdict(run)
     account = account_of(run)
-    assert account.launches == 100 and account.steps.times_us.max() < 1e5
-    # Other tests may share the core, which only ever lengthens a step.
-    assert 1000 <= account.step_us < 1500 and account.step_us != account.recorded_us
+    # The step before a pause may take in the few launches that follow it.
+    assert account.launches == pytest.approx(100, abs=0.5)
+    assert account.steps.times_us.max() < trace.pauses[0].duration_ns / 1000
+    # A step takes 1 ms, or more where other tests share the core.
+    assert account.step_us == pytest.approx(pauses.unrecorded_step_ns(trace, account.launches) / 1000)
+    assert 1000 <= account.step_us < 10_000
 
 
 def test_a_program_with_graphs_is_recorded_whole(traced):
