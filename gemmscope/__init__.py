@@ -10,16 +10,31 @@ from gemmscope.core.version import __version__ as __version__
 if TYPE_CHECKING:
     from gemmscope.api import advise, compare, gemm, load, modes, monitor, overlap, shapes, sweep
     from gemmscope.library.matmul import matmul
+    from gemmscope.library.switch import use_hybrid
     from gemmscope.program.record.tracing import Recording
 
-__all__ = ["advise", "compare", "gemm", "load", "matmul", "modes", "monitor", "overlap", "shapes", "sweep", "trace"]
+__all__ = [
+    "advise",
+    "compare",
+    "gemm",
+    "load",
+    "matmul",
+    "modes",
+    "monitor",
+    "overlap",
+    "shapes",
+    "sweep",
+    "trace",
+    "use_hybrid",
+]
+_MODULES = {"matmul": "gemmscope.library.matmul", "use_hybrid": "gemmscope.library.switch"}
 
 
 def __getattr__(name: str) -> Any:
     """The functions are imported at their first use, since pandas and Plotly take a second to load."""
     if name not in __all__:
         raise AttributeError(f"module 'gemmscope' has no attribute {name!r}")
-    module = importlib.import_module("gemmscope.library.matmul" if name == "matmul" else "gemmscope.api")
+    module = importlib.import_module(_MODULES.get(name, "gemmscope.api"))
     return globals().setdefault(name, getattr(module, name))
 
 

@@ -7,55 +7,86 @@
 //   - the producer has TMA fill a ring of K tiles, each with 32 high and 32 low parts to a row (common/ring.cuh);
 //   - two consumer warpgroups take turns: while the tensor cores multiply for one, the other adds;
 //   - the epilogue undoes the scaling (common/hybrid_epilogue.cuh).
-// Tiles whose inputs the parts cannot hold are then computed again by simt.cu: see common/lines.cuh.
+// Elements that the parts may not hold are then computed again by simt.cu: see common/lines.cuh.
 #include "common/compensated.cuh"
 #include "common/hybrid_epilogue.cuh"
 #include "common/ring.cuh"
 
 static_assert(A_K_MAJOR && B_K_MAJOR && CONSUMER_WARPS == TILE_M / 16);
 
-// K tiles in a run. A second halves the additions, and doubles what truncation loses.
-constexpr int RUN_TILES = COMPENSATED ? 1 : 2;
 // In steps of 16 elements along a row of a K tile.
 constexpr int HIGH = 0, LOW = 2;
+// A run covers twice this many K tiles. A longer one saves additions, and loses more to truncation.
+constexpr int HALF_RUN = 2;
 
 using Accumulators = float[TILE_N / 2];
 
-// Starts the three products of the next K tile. The small ones go first, while there is little to truncate them against.
-template <bool FIRST> __device__ inline void multiply(Reader& reader, Accumulators& run) {
-    const Operands operands = reader.wait_for_next();
-    ptx::wgmma_fence();
+// Starts high x high of one K tile, or with CROSS the two products that have a low part.
+template <bool CROSS> __device__ inline void multiply(const Operands& operands, Accumulators& run, bool add) {
 #pragma unroll
     for (int step = 0; step < 2; ++step) {
-        operands.multiply(run, LOW + step, HIGH + step, COMPENSATED || !FIRST || step > 0);
-        operands.multiply(run, HIGH + step, LOW + step, true);
+        operands.multiply(run, (CROSS ? LOW : HIGH) + step, HIGH + step, add || step > 0);
+        if (CROSS) operands.multiply(run, HIGH + step, LOW + step, true);
     }
+}
+
+// The low parts are scaled, so the cross products cannot share a run with high x high, and a wide tile has no registers
+// for two runs. So the two kinds take turns. A run finishes the `begun` K tiles that the last one left in the ring, and
+// begins up to HALF_RUN more. Returns how many those were.
+template <bool CROSS>
+__device__ inline int add_run(Reader& reader, Accumulators& accumulators, Accumulators& run, int begun, int& k_tiles_left) {
+    const int fresh = min(HALF_RUN, k_tiles_left);
+    k_tiles_left -= fresh;
+    Operands operands = reader.wait_for_next();
+    ptx::wgmma_fence();
+    multiply<CROSS>(operands, run, false);
+    reader.commit<true>();
+#pragma unroll 1
+    for (int i = 1; i < begun + fresh; ++i) {
+        operands = reader.wait_for_next();
+        ptx::wgmma_fence();
+        multiply<CROSS>(operands, run, true);
+        reader.commit<false>(i <= begun);
+    }
+    reader.finish(run, fresh == 0);
+    reader.go_back(fresh);
 #pragma unroll
-    for (int step = 0; step < 2; ++step) operands.multiply(run, HIGH + step, HIGH + step, true);
-    reader.commit<FIRST>();
+    for (int i = 0; i < TILE_N / 2; ++i) accumulators[i] += CROSS ? run[i] * (1 / LOW_SCALE) : run[i];
+    ptx::pin(run);
+    return fresh;
+}
+
+__device__ inline void accumulate(Reader& reader, Accumulators& accumulators, int k_tiles_left) {
+    Accumulators run = {};
+    if constexpr (COMPENSATED) {
+        Accumulators cross = {};
+#pragma unroll 1
+        for (; k_tiles_left > 0; --k_tiles_left) {
+            const Operands operands = reader.wait_for_next();
+            ptx::wgmma_fence();
+            multiply<true>(operands, cross, false), multiply<false>(operands, run, true);
+            reader.commit<true>();
+            reader.finish(run), ptx::pin(cross);
+#pragma unroll
+            for (int i = 0; i < TILE_N / 2; ++i) fold(accumulators[i], run[i] += cross[i] * (1 / LOW_SCALE));
+            ptx::pin(run), ptx::pin(cross);
+        }
+    } else {
+        int begun = 0;
+#pragma unroll 1
+        while ((begun = add_run<true>(reader, accumulators, run, begun, k_tiles_left)) &&
+               (begun = add_run<false>(reader, accumulators, run, begun, k_tiles_left))) {}
+    }
 }
 
 __device__ inline void consume(const Problem& p, Ring& ring, int warp) {
     constexpr u32 LAST_TO_FINISH = 32 * CONSUMER_WARPS - 128;  // the thread that takes the timestamps
     Reader reader(ring, warp);
-    ptx::wait_for_previous_kernel();
     for (Schedule schedule(p); schedule.has_tile(); schedule.advance()) {
         if (schedule.starts_index()) record_start(p.stamps, schedule.index, LAST_TO_FINISH);
-        Accumulators accumulators = {}, run = {};
-#pragma unroll 1
-        for (int k_tiles_left = schedule.tile().k_length / TILE_K; k_tiles_left > 0; k_tiles_left -= RUN_TILES) {
-            multiply<true>(reader, run);
-#pragma unroll 1
-            for (int i = 1; i < min(RUN_TILES, k_tiles_left); ++i) multiply<false>(reader, run);
-            reader.finish(run);
-#pragma unroll
-            for (int i = 0; i < TILE_N / 2; ++i) {
-                if constexpr (COMPENSATED) fold(accumulators[i], run[i]);
-                else accumulators[i] += run[i];
-            }
-            ptx::pin(run);
-        }
-        if (schedule.reduce<4>(accumulators)) store_unscaled<TILE_N>(p, schedule.tile(), 16 * warp, 0, accumulators);
+        Accumulators accumulators = {};
+        accumulate(reader, accumulators, schedule.tile().k_length / TILE_K);
+        if (schedule.reduce<4>(accumulators)) HybridEpilogue<TILE_N>(p, schedule.tile(), 16 * warp, 0).store(accumulators);
         record_end(p.stamps, schedule.index, LAST_TO_FINISH);
     }
 }

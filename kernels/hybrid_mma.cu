@@ -32,11 +32,15 @@ struct HybridWarp : MmaAccumulators {
     __device__ void multiply(const Fragments& fragments) {
         for_each_block([&](float(&block)[4], int i, int j) {
             float(&run)[4] = runs[i][j];
-            const auto add_product = [&](int part_a, int part_b) {
+            const auto add_product = [&](float(&sum)[4], int part_a, int part_b) {
                 const u32* b = &fragments.b[part_b][j / 2][j % 2 * 2];
-                ptx::mma_16x8x16<f16>(run, fragments.a[part_a][i], b[0], b[1]);
+                ptx::mma_16x8x16<f16>(sum, fragments.a[part_a][i], b[0], b[1]);
             };
-            add_product(LOW, HIGH), add_product(HIGH, LOW), add_product(HIGH, HIGH);
+            float cross[4] = {};
+            add_product(cross, LOW, HIGH), add_product(cross, HIGH, LOW);
+#pragma unroll
+            for (int x = 0; x < 4; ++x) run[x] += cross[x] * (1 / LOW_SCALE);
+            add_product(run, HIGH, HIGH);
 #pragma unroll
             for (int x = 0; x < 4; ++x) {
                 if constexpr (COMPENSATED) fold(block[x], run[x]);
@@ -47,7 +51,7 @@ struct HybridWarp : MmaAccumulators {
 
     __device__ void store(const Problem& p, const Tile& tile, int row, int column, char*) const {
 #pragma unroll
-        for (int i = 0; i < DOWN; ++i) store_unscaled<WARP_N>(p, tile, row + 16 * i, column, accumulators[i][0]);
+        for (int i = 0; i < DOWN; ++i) HybridEpilogue<WARP_N>(p, tile, row + 16 * i, column).store(accumulators[i][0]);
     }
 };
 

@@ -69,9 +69,14 @@ struct SimtWarp {
 #pragma unroll
         for (int i = 0; i < DOWN; ++i) {
 #pragma unroll
-            for (int j = 0; j < ACROSS; ++j)
-                output.store(row + (i / VECTOR * LANES_M + lane_m()) * VECTOR + i % VECTOR,
-                             column + (j / VECTOR * LANES_N + lane_n()) * VECTOR + j % VECTOR, &accumulators[i][j]);
+            for (int j = 0; j < ACROSS; ++j) {
+                const int down = row + (i / VECTOR * LANES_M + lane_m()) * VECTOR + i % VECTOR;
+                const int across = column + (j / VECTOR * LANES_N + lane_n()) * VECTOR + j % VECTOR;
+                Sum value = accumulators[i][j];
+                if (FALLBACK && down < output.rows && across < output.columns)
+                    value = p.hybrid.finished(value, tile.input, tile.row + down, tile.column + across);
+                output.store(down, across, &value);
+            }
         }
     }
 };

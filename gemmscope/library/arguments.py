@@ -25,12 +25,23 @@ _STREAM_K = np.dtype(
     + [(name, _DIVISOR) for name in ("per_tile", "per_share")]
 )
 
+# kernels/common/doubts.cuh
+FORECAST_SAMPLES, MOST_DOUBTS = 16, 30
+DOUBTS = np.dtype([("count", "u4"), ("places", "u2", MOST_DOUBTS)])
+_HYBRID = np.dtype(
+    [(name, "i8") for name in ("rows", "columns", "row_parts", "column_parts", "outlook")]
+    + [(name, "i8") for name in ("addend", "addend_stride", "addend_batch_stride")]
+    + [(name, "f4") for name in ("alpha", "beta")]
+    + [(name, "u4") for name in ("row_shift", "column_shift", "tiles_down", "tiles_across", "batch")],
+    align=True,
+)
+
 # kernels/common/problem.cuh
 PROBLEM = np.dtype(
     [(name, _MATRIX) for name in "abc"]
-    + [(name, np.dtype("u8")) for name in ("stamps", "rows", "columns")]
+    + [("stamps", np.dtype("u8"))]
     + [(name, np.dtype("i4")) for name in ("m", "n", "k", "splits", "split_length", "tiles")]
-    + [("bands", _BANDS), ("padding", np.dtype("u4")), ("stream", _STREAM_K)],
+    + [("bands", _BANDS), ("padding", np.dtype("u4")), ("stream", _STREAM_K), ("hybrid", _HYBRID)],
     align=True,
 )
 
@@ -46,8 +57,12 @@ REPACKING = np.dtype(
 
 # kernels/split_f32.cu
 SPLITTING = np.dtype(
-    [(name, "i8") for name in ("source", "parts", "lines", "line_step", "k_step", "batch_step")]
-    + [(name, "u4") for name in ("count", "k", "block_lines", "matrix_blocks", "blocks")],
+    [(name, "i8") for name in ("source", "parts", "lines", "surveys", "line_step", "k_step", "batch_step")]
+    + [(name, "u4") for name in ("count", "k", "block_lines", "strips", "chunks", "chunk_length", "blocks")],
+    align=True,
+)
+FORECASTING = np.dtype(
+    [(name, "i8") for name in ("outlook", "arrivals")] + [(name, "u4") for name in ("tiles", "batch", "counters")],
     align=True,
 )
 

@@ -1,6 +1,9 @@
 """What `matmul` needs from CuPy and from PyTorch. These run at every call, so each does the least that it can."""
 
+import contextlib
+import functools
 import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cupy
@@ -14,6 +17,7 @@ Description = tuple[Shape, Shape, Any, int]
 
 class CuPy:
     strides_in_bytes = True
+    on_device = cupy.cuda.Device
 
     @staticmethod
     def describe(array: Any) -> tuple[Description, int]:
@@ -22,9 +26,8 @@ class CuPy:
         return (array.shape, array.strides, array.dtype, memory.device_id), memory.ptr
 
     @staticmethod
-    def empty(shape: Shape, strides: Shape, dtype: Any) -> tuple[Any, int]:
-        """The strides are those of a contiguous array, in elements."""
-        array = cupy.ndarray(shape, dtype)
+    def empty(like: Any, shape: Shape) -> tuple[Any, int]:
+        array = cupy.ndarray(shape, like.dtype)
         return array, array.data.ptr
 
     @staticmethod
@@ -45,16 +48,27 @@ class PyTorch:
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
 
+    @contextlib.contextmanager
+    def on_device(self, device: int) -> Iterator[None]:
+        """Both libraries are told: PyTorch may put off the switch until it has work of its own."""
+        with self._torch.cuda.device(device), cupy.cuda.Device(device):
+            yield
+
     def describe(self, array: Any) -> tuple[Description, int]:
-        if array.requires_grad and self._torch.is_grad_enabled():
-            raise Refusal("matmul has no autograd: call it under torch.no_grad(), or detach the tensors")
         if not array.is_cuda or array.layout is not self._torch.strided:
             raise Refusal(f"matmul takes dense tensors on an NVIDIA GPU, not a {array.layout} one on {array.device}")
-        return (array.shape, array.stride(), array.dtype, array.get_device()), array.data_ptr()
+        try:
+            address = array.data_ptr()
+        except RuntimeError:
+            address = 0
+        if not address and array.numel():
+            raise Refusal("matmul takes tensors that hold their own values, which under vmap or in a shard they do not")
+        return (array.shape, array.stride(), array.dtype, array.get_device()), address
 
-    def empty(self, shape: Shape, strides: Shape, dtype: Any) -> tuple[Any, int]:
-        # As Inductor does: torch.empty() takes twice as long.
-        array = self._torch._C._dynamo.guards._empty_strided_cuda(shape, strides, dtype)
+    @staticmethod
+    def empty(like: Any, shape: Shape) -> tuple[Any, int]:
+        """On the GPU of `like`, whichever is current."""
+        array = like.new_empty(shape)
         return array, array.data_ptr()
 
     def scratch(self, device: int, size: int, capturing: bool) -> tuple[Any, int]:
@@ -69,11 +83,17 @@ class PyTorch:
 Library = CuPy | PyTorch
 
 
-def library_of(*kinds: type) -> Library:
+def _library_of(*kinds: type) -> Library:
     """For the types of the arrays."""
     if all(issubclass(kind, cupy.ndarray) for kind in kinds):
         return CuPy()
     if "torch" in sys.modules and all(issubclass(kind, sys.modules["torch"].Tensor) for kind in kinds):
+        for kind in kinds:
+            if kind.__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__:  # type: ignore[attr-defined]
+                raise Refusal(f"matmul takes tensors that hold their own values, and a {kind.__name__} wraps others")
         return PyTorch()
     given = " and ".join(dict.fromkeys(f"{kind.__module__}.{kind.__name__}" for kind in kinds))
     raise Refusal(f"matmul takes either CuPy arrays or PyTorch tensors, and was given {given}")
+
+
+library_of: Callable[..., Library] = functools.cache(_library_of)

@@ -4,10 +4,11 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
+from typing import get_args
 
 from gemmscope.core.base import Refusal
 from gemmscope.core.conditions import Card
-from gemmscope.core.gemm import Gemm
+from gemmscope.core.gemm import Gemm, Layout
 from gemmscope.core.registry import Capability, why_unavailable
 from gemmscope.gpu.protocol import Build
 from gemmscope.library.cost import estimated_us
@@ -23,12 +24,16 @@ _MOST_SHARES_PER_LAST_TILE = 4
 # By the blocks in a cluster. The GPCs differ from one H100 to the next, so these are on the safe side.
 _SMS_LEFT_BY_CLUSTERS = {4: 12, 8: 20}
 _LEAST_TRANSPOSED_SIDE = 128
-# A shorter K fails the test in kernels/common/lines.cuh, and a longer one overflows an int as parts.
+# With a shorter K SGEMM rounds too seldom for the parts to match it, and a longer one overflows an int as parts.
 _HYBRID_DEPTHS = range(128, 2**29)
 # On fewer rows or columns cuBLAS adds in a tree, which the tensor cores' truncation cannot match.
 _HYBRID_LEAST_SIDE = 64
-# Below this many elements of C cuBLAS splits K finely: see kernels/common/compensated.cuh.
+# Below this many elements of C cuBLAS splits K: see kernels/common/compensated.cuh.
 _COMPENSATED_ELEMENTS = 2**20
+# From this many terms in all, its pieces of K are too long to be more accurate than hybrid's runs.
+LARGE_HYBRID_TERMS = 2**30
+# Below this K, SGEMM rounds so seldom that hybrid's runs have to be compensated whatever the size of C.
+LARGE_HYBRID_K = 256
 
 
 @functools.lru_cache(maxsize=4096)
@@ -59,11 +64,32 @@ def builds(gemms: Iterable[Gemm], card: Card) -> list[Build]:
 
 
 def without_tensor_cores(gemm: Gemm, sms: int, capability: Capability, fallback: bool = False) -> Plan:
-    """hybrid's plain FP32: for the whole GEMM, or as the `fallback` for the tiles that need it."""
+    """hybrid's plain FP32: for the whole GEMM, or as the `fallback` for the elements that need it."""
+    as_sgemm = fallback and not _is_compensated(gemm)
+    plain = _sgemm_variants(gemm.layout, capability) if as_sgemm else compensated_variants(gemm.layout)
     short_runs = gemm.k < _HYBRID_DEPTHS.start
-    plain = compensated_variants(gemm.layout)
     builds = (dataclasses.replace(variant, fallback=fallback, short_runs=short_runs) for variant in plain)
     return min((option for build in builds for option in _schedules(gemm, build, sms, capability)), key=estimated_us)
+
+
+def large_hybrid_variants(capability: Capability) -> list[Variant]:
+    """Every build that hybrid's plans use, fallbacks included, from LARGE_HYBRID_TERMS and LARGE_HYBRID_K on."""
+    builds = variants("hybrid", "f32", "NT", capability)
+    for layout in get_args(Layout):
+        for variant in _sgemm_variants(layout, capability):
+            alignments = (True,) if all(variant.k_major) else (True, False)
+            builds += [dataclasses.replace(variant, fallback=True, inputs_aligned=aligned) for aligned in alignments]
+    return builds + [dataclasses.replace(build, stream_k=True) for build in builds if "stream" in build.tiling.cuts]
+
+
+def _sgemm_variants(layout: Layout, capability: Capability) -> list[Variant]:
+    """simt's fastest tiling, and its fastest with stream-K. With more, `use_hybrid` would take longer to start."""
+    return variants("simt", "f32", layout, capability)[:2]
+
+
+def _is_compensated(gemm: Gemm) -> bool:
+    elements = gemm.m * gemm.n * gemm.batch
+    return elements < _COMPENSATED_ELEMENTS and elements * gemm.k < LARGE_HYBRID_TERMS
 
 
 def options(gemm: Gemm, sms: int, capability: Capability) -> Iterator[Plan]:
@@ -78,7 +104,7 @@ def options(gemm: Gemm, sms: int, capability: Capability) -> Iterator[Plan]:
     elif gemm.k not in _HYBRID_DEPTHS or min(gemm.m, gemm.n) < _HYBRID_LEAST_SIDE:
         yield without_tensor_cores(gemm, sms, capability)
     else:
-        if gemm.m * gemm.n * gemm.batch < _COMPENSATED_ELEMENTS:
+        if _is_compensated(gemm) or gemm.k < LARGE_HYBRID_K:
             fitting = [dataclasses.replace(variant, compensated=True) for variant in fitting if variant.tiling.n <= 64]
         fallback = without_tensor_cores(gemm, sms, capability, fallback=True)
         for variant in fitting:
@@ -112,7 +138,7 @@ def _schedules(gemm: Gemm, variant: Variant, sms: int, capability: Capability) -
     yield unsplit
     if variant.tma and variant.family.unaligned == "repacked":
         yield from _with_whole_lines(unsplit)
-    # hybrid's fallback reads C, and writes only some of its tiles.
+    # hybrid's launches finish C themselves, and its fallback writes only some of it.
     if "split" in tiling.cuts and not variant.family.in_parts and not variant.fallback:
         yield from _split_k(unsplit)
     # A stream that shares the GPU keeps whole tiles, which is what its timestamps are read as.

@@ -13,9 +13,19 @@ from gemmscope.core.gemm import MAX_DIMENSION
 from gemmscope.core.registry import INPUT_BYTES, Capability
 from gemmscope.gpu import loader
 from gemmscope.library import tensor_maps
-from gemmscope.library.arguments import PROBLEM, REPACKING, SPLITTING, SUMMING, Matrix, bands, divisor
+from gemmscope.library.arguments import (
+    FORECAST_SAMPLES,
+    FORECASTING,
+    PROBLEM,
+    REPACKING,
+    SPLITTING,
+    SUMMING,
+    Matrix,
+    bands,
+    divisor,
+)
 from gemmscope.library.launch import Launch
-from gemmscope.library.schedule import Plan
+from gemmscope.library.schedule import STRIP_LINES, Plan
 from gemmscope.library.variants import Variant
 
 _HELPER_THREADS = 256
@@ -23,7 +33,6 @@ _REPACK_ROWS_PER_THREAD = 4
 _ROWS_PER_WARP = 16
 _SPLIT_THREADS = 512
 _SPLIT_VALUES_PER_THREAD = 32
-_SPLIT_LINES_ACROSS = 16
 
 
 class Addresses(NamedTuple):
@@ -33,11 +42,24 @@ class Addresses(NamedTuple):
     scratch: int = 0
     """`plan.scratch_bytes` that start on 256."""
     counters: int = 0
-    """`plan.counter_bytes` of zeros, which no other stream uses."""
+    """`plan.counter_bytes` of zeros, which no other stream uses. hybrid zeroes them itself."""
+    addend: int = 0
+    """See `Scaling`. 0 for none."""
     stamps: int = 0
 
 
-_A, _B, _C, _SCRATCH, _COUNTERS, _STAMPS = range(len(Addresses._fields))
+class Scaling(NamedTuple):
+    """For a plan with a fallback: C = alpha A B + beta addend, whose rows are contiguous and lie outside C."""
+
+    addend_stride: int = 0
+    """0 for a bias."""
+    addend_batch_stride: int = 0
+    alpha: float = 1
+    beta: float = 0
+
+
+UNSCALED = Scaling()
+_A, _B, _C, _SCRATCH, _COUNTERS, _ADDEND, _STAMPS = range(len(Addresses._fields))
 
 
 class _Place(NamedTuple):
@@ -56,8 +78,10 @@ class _Operand(NamedTuple):
 class Product:
     """With `ptx_for`, the kernels are built as PTX for that older GPU, and the driver translates them."""
 
-    def __init__(self, plan: Plan, addresses: Addresses, ptx_for: Capability | None = None) -> None:
-        self._plan, self._ptx_for = plan, ptx_for
+    def __init__(
+        self, plan: Plan, addresses: Addresses, ptx_for: Capability | None = None, scaling: Scaling = UNSCALED
+    ) -> None:
+        self._plan, self._ptx_for, self._scaling = plan, ptx_for, scaling
         self._addresses: tuple[int, ...] = addresses
         # For each buffer, the setters of the arguments that point into it, each with its offset.
         self._users: list[list[tuple[Callable[[int], object], int]]] = [[] for _ in addresses]
@@ -72,13 +96,18 @@ class Product:
         a, b, c = (_Operand(_Place(buffer), *shape) for buffer, shape in zip((_A, _B, _C), gemm.storage, strict=True))
         if plan.variant.transposed:
             a, b = b, a
-        inputs = self._add_splitting(a, b) if plan.fallback else self._add_repacking(a, b)
+        inputs = self._add_splitting(a, b, plan.fallback) if plan.fallback else self._add_repacking(a, b)
         output = c._replace(place=self._scratch["partial"], stride=gemm.n) if plan.variant.split_k else c
         self.kernel = self._add_product(plan, (*inputs, output), timestamps=bool(addresses.stamps))
         if plan.variant.split_k:
             self._add_summing(c)
         if plan.fallback:
             self._add_product(plan.fallback, (a, b, c))
+
+    @property
+    def doubts_offset(self) -> int:
+        """Where in the scratch memory hybrid has its Outlook and Doubts: see kernels/common/doubts.cuh."""
+        return self._scratch["doubts"].offset
 
     def move(self, addresses: tuple[int, ...]) -> None:
         """Later launches use these buffers, in the order of `Addresses`. Each must be aligned as the old one was."""
@@ -106,9 +135,15 @@ class Product:
         return argument
 
     def _add_helper(
-        self, entry: str, grid: tuple[int, ...], block: tuple[int, ...], *arguments: np.ndarray, **defines: str
+        self,
+        entry: str,
+        grid: tuple[int, ...],
+        block: tuple[int, ...],
+        *arguments: np.ndarray,
+        source: str = "",
+        **defines: str,
     ) -> None:
-        kernel = loader.load_kernel(f"{entry}.cu", entry, defines, ptx_for=self._ptx_for)
+        kernel = loader.load_kernel(f"{source or entry}.cu", entry, defines, ptx_for=self._ptx_for)
         self._launches.append(Launch(kernel, grid, block, arguments, dependent=self._dependent))
 
     def _add_repacking(self, *inputs: _Operand) -> list[_Operand]:
@@ -132,25 +167,39 @@ class Product:
             self._add_helper("repack", (blocks, len(jobs)), (across, down), jobs[0], jobs[-1])
         return aligned
 
-    def _add_splitting(self, a: _Operand, b: _Operand) -> list[_Operand]:
+    def _add_splitting(self, a: _Operand, b: _Operand, fallback: Plan) -> list[_Operand]:
         """Returns hybrid's parts of A and B."""
         plan, gemm = self._plan, self._plan.gemm
         parts, jobs = [], []
         sides = ("a", "rows", a, gemm.m, gemm.layout[0] == "N"), ("b", "columns", b, gemm.n, gemm.layout[1] == "T")
-        for name, lines, operand, count, k_major in sides:
+        for (name, lines, operand, count, k_major), chunks in zip(sides, plan.chunks, strict=True):
             steps = (operand.stride, 1) if k_major else (1, operand.stride)
-            # Along a line, at least a warp. Across lines, enough of them to fill the sectors that are read.
-            line_threads = max(32 if gemm.k < 512 else 64, _power_of_two(gemm.k // _SPLIT_VALUES_PER_THREAD))
-            block_lines = max(1, _SPLIT_THREADS // line_threads) if steps[1] == 1 else _SPLIT_LINES_ACROSS
-            blocks = -(-count // block_lines)
-            sizes = count, gemm.k, block_lines, blocks, blocks * gemm.batch
-            jobs.append(np.array([(0, 0, 0, *steps, operand.rows * operand.stride, *sizes)], SPLITTING))
+            line_threads = max(32, _power_of_two(-(-gemm.k // _SPLIT_VALUES_PER_THREAD)))
+            block_lines = max(1, _SPLIT_THREADS // line_threads) if k_major else STRIP_LINES
+            strips = -(-count // block_lines)
+            sizes = count, gemm.k, block_lines, strips, chunks, plan.chunk_length, strips * chunks * gemm.batch
+            jobs.append(np.array([(0, 0, 0, 0, *steps, operand.rows * operand.stride, *sizes)], SPLITTING))
             self._link(jobs[-1]["source"], operand.place)
-            self._link(jobs[-1]["parts"], self._scratch[name])
-            self._link(jobs[-1]["lines"], self._scratch[lines])
+            for field, part in (("parts", name), ("lines", lines), ("surveys", f"surveys of {lines}")):
+                self._link(jobs[-1][field], self._scratch[part])
             parts.append(_Operand(self._scratch[name], count, plan.depth, plan.depth))
-        self._add_helper("split_f32", (sum(int(job["blocks"][0]) for job in jobs),), (_SPLIT_THREADS,), *jobs)
+        blocks = [int(job["blocks"][0]) for job in jobs]
+        if surveyed := sum(count for count, chunks in zip(blocks, plan.chunks, strict=True) if chunks > 1):
+            self._add_helper("survey_f32", (surveyed,), (_SPLIT_THREADS,), *jobs, source="split_f32")
+        forecasting = np.array([(0, 0, fallback.all_tiles, gemm.batch, plan.counter_bytes // 4)], FORECASTING)
+        self._link(forecasting["arrivals"], _Place(_COUNTERS))
+        self._link(forecasting["outlook"], self._scratch["doubts"])
+        self._add_helper("split_f32", (FORECAST_SAMPLES + sum(blocks),), (_SPLIT_THREADS,), *jobs, forecasting)
         return parts
+
+    def _describe_hybrid(self, hybrid: np.ndarray, fallback: Plan) -> None:
+        tiling, (*strides, alpha, beta) = fallback.variant.tiling, self._scaling
+        shifts = (extent.bit_length() - 1 for extent in (tiling.m, tiling.n))
+        hybrid[0] = 0, 0, 0, 0, 0, 0, *strides, alpha, beta, *shifts, *fallback.tiles_of_c, fallback.gemm.batch
+        parts = {"rows": "rows", "columns": "columns", "row_parts": "a", "column_parts": "b", "outlook": "doubts"}
+        for field, part in parts.items():
+            self._link(hybrid[field], self._scratch[part])
+        self._link(hybrid["addend"], _Place(_ADDEND))
 
     def _add_summing(self, c: _Operand) -> None:
         gemm = self._plan.gemm
@@ -169,8 +218,7 @@ class Product:
         if timestamps:
             self._link(problem["stamps"], _Place(_STAMPS))
         if self._plan.fallback:
-            self._link(problem["rows"], self._scratch["rows"])
-            self._link(problem["columns"], self._scratch["columns"])
+            self._describe_hybrid(problem["hybrid"], self._plan.fallback)
         if variant.stream_k:
             self._link(problem["stream"]["partials"], self._scratch["partial"])
             self._link(problem["stream"]["arrivals"], _Place(_COUNTERS))
@@ -219,7 +267,7 @@ def _problem(plan: Plan, operands: tuple[_Operand, ...]) -> np.ndarray:
     order = bands(rows // tiling.cluster, columns // tiling.cluster_n, tiling.band)
     k_tiles = plan.streamed_tiles // tiling.cluster_blocks * plan.k_tiles
     stream = 0, 0, plan.whole_tiles, k_tiles, divisor(plan.k_tiles), divisor(plan.share_length or 1)
-    return np.array([(*matrices, 0, 0, 0, *sizes, order, 0, stream)], PROBLEM)
+    return np.array([(*matrices, 0, *sizes, order, 0, stream, 0)], PROBLEM)
 
 
 def _power_of_two(at_least: int) -> int:

@@ -8,8 +8,14 @@ from gemmscope.core.gemm import Gemm, Layout
 from gemmscope.core.registry import INPUT_BYTES, Capability
 from gemmscope.library.variants import Variant
 
-# struct Line in kernels/common/lines.cuh
+# Line and Survey in kernels/common/lines.cuh, and Outlook and Doubts in doubts.cuh.
 LINE_BYTES = 16
+DOUBTS_BYTES = 64
+# kernels/split_f32.cu takes lines that are not K-major in strips, and a long K in chunks.
+STRIP_LINES = 32
+_LONGEST_UNCUT_STRIP = 4096
+_CHUNK_STEP = 1024
+_MOST_CHUNKS = 128
 # hybrid stores the high parts of this many values, and then their low parts.
 _PART_GROUP = 32
 
@@ -31,7 +37,7 @@ class Plan:
     share_length: int = 0
     """Stream-K: the K tiles in one share."""
     fallback: "Plan | None" = None
-    """hybrid: the launch that computes again, in plain FP32, the tiles that FP16 parts cannot hold."""
+    """hybrid: the launch that computes again, in plain FP32, what FP16 parts may not hold."""
 
     @property
     def oriented(self) -> Gemm:
@@ -56,10 +62,15 @@ class Plan:
         )
 
     @property
-    def whole_tiles(self) -> int:
-        """Those that one block computes alone, over the whole batch and every split."""
+    def all_tiles(self) -> int:
+        """Over the whole batch and every split."""
         rows, columns = self.tiles_of_c
-        return rows * columns * self.gemm.batch * self.splits - self.streamed_tiles
+        return rows * columns * self.gemm.batch * self.splits
+
+    @property
+    def whole_tiles(self) -> int:
+        """Those that one block computes alone."""
+        return self.all_tiles - self.streamed_tiles
 
     @property
     def k_tiles(self) -> int:
@@ -89,6 +100,9 @@ class Plan:
             # The fewest blocks that need no more waves. The SMs left idle give their power to the others.
             cluster, waves = self.variant.tiling.cluster_blocks, ceil_div(tiles, self.sms)
             return ceil_div(tiles, waves * cluster) * cluster
+        if self.variant.fallback and not (gemm.sms or gemm.blocks):
+            # Most of the time it has nothing to do, and one wave finds that out soonest.
+            return min(tiles, self.sms * self.blocks_per_sm)
         if gemm.sms or gemm.blocks:
             # The GPU deals blocks out to empty SMs first, so only one each keeps them to `sms` SMs.
             return min(tiles, self.sms * (gemm.blocks or 1))
@@ -123,12 +137,29 @@ class Plan:
         return max(own, self.fallback.partial_bytes) if self.fallback else own
 
     @property
+    def chunk_length(self) -> int:
+        """hybrid: how much of K a block of the splitting takes, of an input that is not K-major."""
+        k = self.gemm.k
+        return (
+            _LONGEST_UNCUT_STRIP if k <= _LONGEST_UNCUT_STRIP else ceil_div(k, _MOST_CHUNKS * _CHUNK_STEP) * _CHUNK_STEP
+        )
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        """hybrid: those of A and of B. More than one need a launch that surveys them."""
+        k_major = self.gemm.layout[0] == "N", self.gemm.layout[1] == "T"
+        return tuple(1 if along or not self.fallback else ceil_div(self.gemm.k, self.chunk_length) for along in k_major)
+
+    @property
     def scratch_parts(self) -> dict[str, int]:
         """The bytes of each, rounded up so that all start on 256."""
         gemm = self.gemm
-        line_bytes = gemm.batch * LINE_BYTES if self.fallback else 0
-        parts = dict(zip("ab", self.repacked_bytes, strict=True))
-        parts |= {"rows": gemm.m * line_bytes, "columns": gemm.n * line_bytes, "partial": self.partial_bytes}
+        parts = dict(zip("ab", self.repacked_bytes, strict=True)) | {"partial": self.partial_bytes}
+        if self.fallback:
+            for name, lines, chunks in zip(("rows", "columns"), (gemm.m, gemm.n), self.chunks, strict=True):
+                parts[name] = gemm.batch * lines * LINE_BYTES
+                parts[f"surveys of {name}"] = (chunks > 1) * chunks * gemm.batch * (lines + STRIP_LINES) * LINE_BYTES
+            parts["doubts"] = (1 + self.fallback.all_tiles) * DOUBTS_BYTES
         return {name: ceil_div(size, 256) * 256 for name, size in parts.items()}
 
     @property
@@ -144,7 +175,8 @@ class Plan:
     @property
     def launches(self) -> int:
         """Kernel launches per GEMM."""
-        return any(self.repacked_bytes) + 1 + (self.variant.split_k or self.fallback is not None)
+        surveys = max(self.chunks) > 1
+        return surveys + any(self.repacked_bytes) + 1 + (self.variant.split_k or self.fallback is not None)
 
 
 def depth_of(gemm: Gemm, variant: Variant) -> int:

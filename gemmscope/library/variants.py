@@ -50,7 +50,7 @@ class Variant:
     short_runs: bool = False
     """Compensated every few terms, for a K so short that SGEMM rounds only a few times."""
     fallback: bool = False
-    """simt as hybrid's last launch, for the tiles that FP16 parts cannot hold."""
+    """simt as hybrid's last launch, for what FP16 parts may not hold."""
     transposed: bool = False
     """wgmma only: A and B change places, and the tiles are those of C's transpose. `layout` is that product's."""
 

@@ -6,7 +6,7 @@ import numpy as np
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.registry import Capability
 from gemmscope.gpu import loader
-from gemmscope.library.arguments import STAMP
+from gemmscope.library.arguments import DOUBTS, FORECAST_SAMPLES, MOST_DOUBTS, STAMP
 from gemmscope.library.plan import plan
 from gemmscope.library.product import Addresses, Product
 from gemmscope.work.operands import Operands
@@ -52,6 +52,16 @@ class OwnGemm:
         self._product.move(self._slots[self._launched % len(self._slots)])
         self._product.enqueue(stream.ptr)
         self._launched += 1
+
+    def fallback_share(self) -> float | None:
+        """hybrid: the share of C's tiles that the last launch, which must have finished, left to the CUDA cores."""
+        if not self.plan.fallback:
+            return 1.0 if self.gemm.kernel == "hybrid" else None
+        start = self._product.doubts_offset
+        records = self._scratch[start : start + (1 + self.plan.fallback.all_tiles) * DOUBTS.itemsize].get()
+        if records[:FORECAST_SAMPLES].mean() >= 0.5:
+            return 1.0
+        return float((records.view(DOUBTS)["count"][1:] > MOST_DOUBTS).mean())
 
     def reset_stamps(self) -> None:
         """Forget the launches so far: the next one is number 0."""

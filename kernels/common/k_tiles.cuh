@@ -111,7 +111,7 @@ template <class Target> struct KTileTransposer {
         for (int i = 0; i < COUNT; ++i) {
 #pragma unroll
             for (int k = 0; k < TILE_K; k += LANES)
-                ptx::copy_async<sizeof(Element)>(target(k_tile, i, k), sources[i] + start + k, start + k + deep < end);
+                ptx::copy_async<sizeof(Element)>(target(k_tile, i, k), sources[i] + start + k, start + k + int(deep) < end);
         }
     }
 

@@ -1,54 +1,63 @@
-// What split_f32.cu finds out about each line (a row of A or a column of B), and whether two FP16 parts hold
-// a tile's lines as well as FP32 arithmetic needs.
+// What split_f32.cu finds out about each line (a row of A or a column of B), and which elements of C that leaves in doubt.
 //
-// Below, magnitudes are relative to the largest of their line, and S is an element of |A| |B|.
+// A line is scaled so that its largest magnitude lies between 2^14 and 2^16. Two FP16 parts then hold every value
+// above 2^-13 to 23 bits. A smaller one underflows, and a term with it is off by up to 2^-35 of its other factor.
+// An element of C may lose 2^-20 of |A| |B| that way. That sum is unknown, but it is no smaller than the element.
 #pragma once
 #include "common/types.cuh"
 
+// The low part is stored this much larger, or it would underflow long before the high part does.
+constexpr float LOW_SCALE = 0x1p11f;
+// So many high parts of a line are stored together, and then their low parts.
+constexpr int PART_GROUP = 32;
+
 // Mirrored by LINE_BYTES in gemmscope/library/schedule.py.
 struct alignas(16) Line {
-    float scale;     // the power of two that turns the parts back into the line's values
-    int nonzeros;    // 0 if the line has an Inf, a NaN or a scale out of range. A line of zeros counts as full.
-    float depth;     // the sum of -log2 of the nonzero magnitudes
-    float mass;      // the sum of the magnitudes
+    float root;  // its square undoes the scaling. The product of two such scales might not fit a float.
+    float mass;  // the sum of the scaled magnitudes
+    float risk;  // 2^-35 / 2^-20 if a value underflows, else 0. NaN if the line is not for the tensor cores at all.
 };
 
-constexpr float SCALE_OF_ZEROS = 0x1p-100f;
+// A scaled element of C that is at least this large is accurate. No element is at least NaN.
+__device__ inline float least_trusted(const Line& row, const Line& column) {
+    return row.risk * column.mass + column.risk * row.mass;
+}
 
-// The worst of each figure over `count` lines. By a whole warp.
-__device__ inline Line worst_of(const Line* lines, int count) {
-    const auto worse = [](Line x, int nonzeros, float depth, float mass) {
-        return Line{0, min(x.nonzeros, nonzeros), fmaxf(x.depth, depth), fminf(x.mass, mass)};
-    };
-    Line worst = {0, 0x7FFFFFFF, 0, 0x1p31f};
-#pragma unroll 4
-    for (int i = lane_index(); i < count; i += 32) {
-        const Line line = lines[i];
-        worst = worse(worst, line.nonzeros, line.depth, line.mass);
+// Mirrored by LINE_BYTES too. Magnitudes are kept as bits, in which a NaN is larger than any number.
+struct alignas(16) Survey {
+    u32 largest = 0;
+    u32 below_smallest = ~0u;  // one less than the smallest but zero, which wraps round
+    float sum = 0;
+
+    __device__ void add(float value) {
+        const u32 bits = __float_as_uint(value) & 0x7FFFFFFF;
+        add(Survey{bits, bits - 1, fabsf(value)});
     }
+
+    __device__ void add(const Survey& other) {
+        largest = max(largest, other.largest), below_smallest = min(below_smallest, other.below_smallest);
+        sum += other.sum;
+    }
+
+    // Joins the surveys of the lanes whose numbers differ only in the bits from `first` up.
+    __device__ void join_lanes(int first = 1) {
 #pragma unroll
-    for (int mask = 16; mask; mask /= 2)
-        worst = worse(worst, __shfl_xor_sync(~0u, worst.nonzeros, mask), __shfl_xor_sync(~0u, worst.depth, mask),
-                      __shfl_xor_sync(~0u, worst.mass, mask));
-    return worst;
-}
+        for (int mask = first; mask < 32; mask *= 2)
+            add(Survey{__shfl_xor_sync(~0u, largest, mask), __shfl_xor_sync(~0u, below_smallest, mask),
+                       __shfl_xor_sync(~0u, sum, mask)});
+    }
 
-__device__ inline bool parts_suffice(const Line& row, const Line& column, int k) {
-    // One product of parts is good to 21 bits, not 24. That only averages out over many terms of like size.
-    const int terms = row.nonzeros - (k - column.nonzeros);  // nonzero ones, at the least
-    const bool many_terms = terms >= 32 && row.mass * column.mass >= 2.0f * k;
-    // FP16 underflows: a magnitude may be off by 2^-39, and so an element by 2^-38 K. That must stay under 2^-24 S.
-    // The terms' mean is at least their geometric mean, which bounds S however the two lines' values pair up.
-    const float least_s = terms * exp2f(-(row.depth + column.depth) / terms);
-    return many_terms && least_s >= 0x1p-14f * max(k, 1024);
-}
-
-// Where neighbouring terms cancel, SGEMM's accumulator stays as small as one term, and its rounding errors fall below
-// those of the parts. That shows in C: hardly an element is larger than a few terms. By a whole warp, an element to a lane.
-__device__ inline bool most_cancel(float element, const Line& row, const Line& column, int k) {
-    const auto mean = [&](const Line& line) { return line.mass / k * line.scale * 0x1p15f; };  // or up to twice it
-    const bool tells = row.scale != SCALE_OF_ZEROS && column.scale != SCALE_OF_ZEROS;
-    const bool small = fabsf(element) < 4 * mean(row) * mean(column);
-    const int telling = __popc(__ballot_sync(~0u, tells)), cancelled = __popc(__ballot_sync(~0u, tells && small));
-    return telling >= 12 && 5 * cancelled >= 4 * telling;
-}
+    __device__ Line line() const {
+        const float top = __uint_as_float(largest), smallest = __uint_as_float(below_smallest + 1);
+        const float never = __uint_as_float(0x7FFFFFFF);
+        if (largest == 0) return {1, 0, 0};
+        // Below this no sum overflows, so Inf and NaN arise only in the fallback, as they do in SGEMM.
+        if (!(top < 0x1p48f)) return {1, 0, never};
+        // A value that FP16 would round up to the next power of two counts as that power.
+        const int half_exponent = (int(largest + 0x1000 >> 23) - 127 - 14) >> 1;
+        const float root = __int_as_float(127 + half_exponent << 23), factor = __int_as_float(127 - half_exponent << 23);
+        // A lone power of two selects values of the other operand. That is exact in FP32, and the parts lack a bit.
+        const bool selects = smallest == top && sum == top && largest << 9 == 0;
+        return {root, sum * factor * factor, selects ? never : smallest * factor * factor < 0x1p-13f ? 0x1p-15f : 0};
+    }
+};

@@ -2,25 +2,15 @@
 // cp.async several K tiles ahead, and two sets of fragments in registers, loaded one step ahead.
 // A K tile can be multiplied sooner than global memory answers, so one K tile ahead is not enough.
 #pragma once
-#include "common/schedule.cuh"
 #include "common/k_tiles.cuh"
+#include "common/schedule.cuh"
 #include "ptx/dependent_launch.cuh"
+#if FALLBACK
+#include "common/fallback.cuh"
+#endif
 
 constexpr int WARP_M = TILE_M / WARPS_M, WARP_N = TILE_N / WARPS_N;
 static_assert(THREADS == 32 * WARPS_M * WARPS_N && STAGES >= 2);
-
-// As hybrid's last launch (FALLBACK), simt.cu computes only the tiles for which this is false.
-#if FALLBACK
-__device__ inline bool hybrid_was_accurate(const Problem& p, const Tile& tile) {
-    const Line *rows = p.rows + i64(tile.input) * p.m + tile.row, *columns = p.columns + i64(tile.input) * p.n + tile.column;
-    const int height = min(TILE_M, p.m - tile.row), width = min(TILE_N, p.n - tile.column);
-    // Each lane looks at one element, and no two share a row or a column of a whole tile.
-    const int down = lane_index() * height / 32, across = lane_index() * 13 % 32 * width / 32;
-    const float element = *p.c.at(tile.output, tile.row + down, tile.column + across);
-    const bool cancelled = most_cancel(element, rows[down], columns[across], p.k);
-    return parts_suffice(worst_of(rows, height), worst_of(columns, width), p.k) & !(cancelled && max(height, width) >= 16);
-}
-#endif
 
 // Computes this block's tiles. `Warp` is one warp's WARP_M x WARP_N part of a tile, and supplies:
 //   KTileA, KTileB, STEP_K     the layouts in shared memory, and the depth of one multiplication
@@ -46,24 +36,34 @@ template <class Warp> __device__ inline void run_pipeline(const Problem& p) {
     const int row = warp_index() / WARPS_N * WARP_M, column = warp_index() % WARPS_N * WARP_N;
 
     ptx::wait_for_previous_kernel();
+    const bool hopeless = (IS_HYBRID || FALLBACK) && p.hybrid.outlook->hopeless();
+    if (IS_HYBRID && hopeless) return;
+#if FALLBACK
+    if (!hopeless && !p.hybrid.outlook->any_doubts) return;
+    if (!hopeless) settle_elements(p, shared);
+#endif
     for (Schedule schedule(p); schedule.has_tile(); schedule.advance()) {
         if (schedule.starts_index()) record_start(p.stamps, schedule.index);
-        const Tile tile = schedule.tile();
-#if FALLBACK
-        if (hybrid_was_accurate(p, tile)) continue;
-#endif
+        Tile tile = schedule.tile();
+        if (FALLBACK && !hopeless && p.hybrid.doubts_at(tile.input, tile.row, tile.column).count <= Doubts::MOST) continue;
+
+        // One K tile may be ragged. It goes first, so the main loop sees only whole ones. It is the end of K, which keeps
+        // the others aligned, unless the terms have to be added in SGEMM's order.
+        constexpr bool IN_ORDER = FALLBACK && !COMPENSATED;
+        const int k_tiles = ceil_div(tile.k_length, TILE_K), whole_length = (k_tiles - 1) * TILE_K;
+        const int ragged_length = tile.k_length - whole_length, ragged_start = IN_ORDER ? -ragged_length : whole_length;
+        if (IN_ORDER) tile.k_start += ragged_length;
         Copier<typename Warp::KTileA, A_K_MAJOR> a(p.a, tile, tile.row, p.m);
         Copier<typename Warp::KTileB, B_K_MAJOR> b(p.b, tile, tile.column, p.n);
-
-        // The last K tile may be ragged. It goes first, so the main loop sees only whole ones.
-        const int k_tiles = ceil_div(tile.k_length, TILE_K), whole_length = (k_tiles - 1) * TILE_K;
-        a.copy_ragged(stages[0].a, whole_length, tile.k_length);
-        b.copy_ragged(stages[0].b, whole_length, tile.k_length);
+        a.copy_ragged(stages[0].a, ragged_start, ragged_start + ragged_length);
+        b.copy_ragged(stages[0].b, ragged_start, ragged_start + ragged_length);
         ptx::commit_copies();
         const auto copy = [&](int k_tile, Stage& stage, int part, int parts) {
             if (part == 0 && k_tile >= k_tiles) a.stop(), b.stop();
-            a.copy_next(stage.a, part, parts);
-            b.copy_next(stage.b, part, parts);
+            // An unaligned operand holds four predicates while it is copied. Two at once would need more than there are.
+            const int turn = INPUTS_ALIGNED || A_K_MAJOR || B_K_MAJOR ? 0 : parts / 2;
+            a.copy_next(stage.a, part, turn ? turn : parts);
+            b.copy_next(stage.b, part - turn, parts - turn);
             if (part == parts - 1) ptx::commit_copies();
         };
 #pragma unroll 1

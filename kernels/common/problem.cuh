@@ -8,7 +8,7 @@
 // REGISTERS, SHARED_BYTES, STAGES, WARPS_M, WARPS_N, CLUSTER_M, CLUSTER_N, A_K_MAJOR, B_K_MAJOR, OUTPUT,
 // INPUTS_ALIGNED, C_ALIGNED, TRANSPOSED, SPLIT_K, STREAM_K, COMPENSATED, FALLBACK and STAMPS.
 #pragma once
-#include "common/lines.cuh"
+#include "common/doubts.cuh"
 #include "common/timestamps.cuh"
 #include "common/types.cuh"
 
@@ -17,6 +17,8 @@ using Sum = Choose<is_same<Element, f64>, f64, f32>::type;
 // With split-K each part of K writes a matrix of unrounded accumulators, and sum_splits.cu adds them up.
 using Output = Choose<SPLIT_K, Sum, OUTPUT>::type;
 
+// hybrid multiplies FP16 parts into an f32 C.
+constexpr bool IS_HYBRID = is_same<Element, f16> && is_same<OUTPUT, f32>;
 constexpr int VECTOR = 16 / sizeof(Element), CLUSTER = CLUSTER_M * CLUSTER_N;
 
 template <class T> struct Matrix {
@@ -55,12 +57,12 @@ struct Problem {
     Matrix<const Element> a, b;
     Matrix<Output> c;
     Timestamp* stamps;
-    const Line *rows, *columns;  // hybrid's, of A and of B
     int m, n, k;
     int splits, split_length;  // split_length is a multiple of TILE_K
     u32 tiles;                 // over the whole batch and every split; a share of stream-K counts as one
     Bands bands;
     StreamK stream;
+    Hybrid hybrid;
 };
 
 struct Tile {

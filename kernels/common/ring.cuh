@@ -167,20 +167,26 @@ public:
     }
 
     // Leaves this K tile in flight, so the tensor cores have work during what follows, and frees the one before.
-    template <bool FIRST> __device__ void commit() {
+    template <bool FIRST> __device__ void commit(bool release = true) {
         ptx::wgmma_commit();
         if constexpr (!FIRST) {
             ptx::wgmma_wait<1>();
-            ring.release(held);
+            if (release) ring.release(held);
         }
         held = cursor.stage;
         cursor.advance();
     }
 
-    __device__ void finish(float (&accumulators)[TILE_N / 2]) {
+    __device__ void finish(float (&accumulators)[TILE_N / 2], bool release = true) {
         ptx::wgmma_wait<0>();
         ptx::pin(accumulators);
-        ring.release(held);
+        if (release) ring.release(held);
+    }
+
+    // To read again the last K tiles, which it has not released.
+    __device__ void go_back(u32 k_tiles) {
+        if (cursor.stage < k_tiles) cursor.stage += STAGES, cursor.parity ^= 1;
+        cursor.stage -= k_tiles;
     }
 };
 
@@ -196,12 +202,16 @@ __device__ inline void specialize_warps(const Problem& p, Ring& ring, const Oper
                                         Consume consume) {
     // Wide tiles need more registers than an even share, so there the producer gives up most of its own.
     constexpr int FOR_PRODUCER = CONSUMERS == 3 ? 32 : 40, FOR_CONSUMER = CONSUMERS == 3 ? 160 : 232;
-    constexpr bool TRADE_REGISTERS = TILE_N + 40 > REGISTERS && REGISTERS < FOR_CONSUMER;
+    constexpr bool TRADE_REGISTERS = TILE_N + (IS_HYBRID ? 48 : 40) > REGISTERS && REGISTERS < FOR_CONSUMER;
     static_assert(!TRADE_REGISTERS || FOR_PRODUCER + CONSUMERS * FOR_CONSUMER <= (CONSUMERS + 1) * REGISTERS);
 
     const int warp = warp_index();
     if (warp == CONSUMER_WARPS && ptx::elect_one()) a.prefetch(), b.prefetch();
     ring.set_up();
+    if constexpr (IS_HYBRID) {
+        ptx::wait_for_previous_kernel();
+        if (__all_sync(~0u, p.hybrid.outlook->hopeless())) return;
+    }
     if (warp >= CONSUMER_WARPS) {
         if constexpr (TRADE_REGISTERS) ptx::shrink_registers<FOR_PRODUCER>();
         if (warp == CONSUMER_WARPS && ptx::elect_one()) produce(p, ring, a, b);

@@ -1,4 +1,4 @@
-"""Pairs of f32 matrices, A[m,k] and B[k,n], on which hybrid has to be as accurate as SGEMM."""
+"""Pairs of f32 matrices, A[m,k] and B[k,n], on which hybrid has to keep its accuracy rule."""
 
 import numpy as np
 
@@ -16,8 +16,36 @@ def ordinary(m, n, k):
         "some lines of zeros": (a * (rng.random((m, 1)) < 0.7), b * (rng.random((1, n)) < 0.7)),
         "small integers": (np.round(4 * a), np.round(4 * b)),
     }
-    if k >= 1024:
-        pairs["after a ReLU"] = np.maximum(a, 0), b
+    return _as_f32(pairs)
+
+
+def within_range(m, n, k):
+    """Sparse or uneven, which is no reason to leave the tensor cores."""
+    rng = np.random.default_rng(k)
+    a, b = rng.standard_normal((m, k)), rng.standard_normal((k, n))
+    softmax = np.exp(6 * a) / np.exp(6 * a).sum(1, keepdims=True)
+    pairs = {
+        "after a ReLU": (np.maximum(a, 0), b),
+        "masked gradients": (a * (rng.random(k) < 0.02), b),
+        "outlier channels": (a * np.where(rng.random(k) < 0.01, 3000, 1), b),
+        "a softmax": (softmax, b),
+        "a softmax of positive values": (softmax, abs(b)),
+        "lines down to subnormals": (a * 2.0 ** rng.integers(-135, 0, (m, 1)), b * 2.0**30),
+    }
+    return _as_f32(pairs)
+
+
+def selecting(m, n, k):
+    """Each element of the product is one of the other operand, or zero."""
+    rng = np.random.default_rng(k)
+    a, b = rng.standard_normal((m, k)), rng.standard_normal((k, n))
+    one_hot = np.eye(k)[rng.integers(k, size=m)]
+    pairs = {
+        "identity": (np.eye(m, k), b),
+        "permutation": (a, -np.eye(k, n)[rng.permutation(k)]),
+        "one-hot rows": (one_hot, b),
+        "a few one-hot rows among zeros": (one_hot * (np.arange(m) % 200 == 7)[:, None], b),
+    }
     return _as_f32(pairs)
 
 
@@ -37,14 +65,17 @@ def hostile(m, n, k):
         "signs": (np.sign(a), b),
         "constant": (np.full((m, k), 1 + 2.0**-11 - 2.0**-23), np.full((k, n), 1 + 2.0**-11 - 2.0**-23)),
         "cancelling": (np.repeat(a, 2, 1)[:, :k], np.repeat(b, 2, 0)[:k] * (-1) ** along_k[:, None] + b * 1e-6),
+        "just under powers of two": (np.clip(a, -1, 1) * (1 - 2.0**-24), np.clip(b, -2, 2) * (1 - 2.0**-13)),
         "near underflow": (a * 1e-22, b * 1e-20),
         "subnormal": (a * 1e-41, b * 1e10),
         "near overflow": (a * 1e30, b * 1e5),
         "one wide row": (np.where(np.arange(m)[:, None] == m - 1, a * _powers(rng, 40, k), a), b),
     }
+    pairs |= within_range(m, n, k)
+    pairs["positive after one large term"] = abs(a) * np.where(along_k == 0, 2.0**20, 1), abs(b)
     for spread in (3, 6, 12, 20, 40):
         pairs[f"elements within 2^±{spread}"] = a * _powers(rng, spread, (m, k)), b * _powers(rng, spread, (k, n))
-    for spread in (2, 4, 8, 15, 30):
+    for spread in (2, 4, 8, 12, 15, 18, 30):
         scales = _powers(rng, spread, k)
         pairs[f"columns of A against rows of B, 2^±{spread}"] = a * scales, b / scales[:, None]
     for factor in (10, 30, 100, 1000, 1e6):

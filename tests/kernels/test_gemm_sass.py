@@ -10,8 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gemmscope.core.gemm import Gemm
 from gemmscope.core.registry import KERNELS, why_unavailable
 from gemmscope.gpu import sass
+from gemmscope.library.plan import plan
 from gemmscope.library.variants import variants
 
 pytestmark = [pytest.mark.toolkit, pytest.mark.slow]
@@ -70,7 +72,8 @@ def assert_fit_for_its_job(variant, code, capability):
         assert ("UTMASTG" in mnemonics) == variant.c_aligned
         # When the compiler cannot prove that wgmma may run ahead, it waits after every single one.
         waits = sum(instruction.opcode == "WARPGROUP.DEPBAR.LE" for instruction in code)
-        assert 4 * waits <= sum(instruction.is_tensor for instruction in code)
+        # hybrid's high x high has only two to a K tile.
+        assert (3 if variant.kernel == "hybrid" else 4) * waits <= sum(instruction.is_tensor for instruction in code)
     else:
         assert tensor == {"DMMA" if variant.dtype == "f64" else "HMMA"}
         assert ("LDGSTS" in mnemonics) == (capability >= (8, 0))
@@ -128,6 +131,12 @@ def test_other_gpus(capability):
             fitting = variants(kernel, dtype, LAYOUTS[turn % 4], capability)
             builds.append((fitting[-1 - turn % len(fitting)], False))
     assert_all_fit(builds, capability)
+
+
+def test_hybrids_fallbacks_and_its_builds_for_small_products():
+    """The second has unaligned rows in both inputs."""
+    plans = [plan(Gemm.parse(f"hybrid:f32:{size}"), 132, HOPPER) for size in ("4096", "767x768x12608:layout=TN", "512")]
+    assert_all_fit([(variant, False) for variant in (plans[-1].variant, *(p.fallback.variant for p in plans))], HOPPER)
 
 
 def test_helpers():

@@ -1,37 +1,42 @@
-"""hybrid is never silently worse than SGEMM, and leaves ordinary inputs to the tensor cores."""
+"""hybrid keeps its accuracy rule on any input, and leaves ordinary and real ones to the tensor cores."""
 
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from gemmscope.core.gemm import Gemm
-from tests.kernels.hard_inputs import hostile, ordinary
+from tests.kernels.hard_inputs import hostile, ordinary, selecting, within_range
+from tests.kernels.real_operands import real
 
-pytestmark = pytest.mark.gpu
+pytestmark = pytest.mark.gpu(at_least=(8, 0))
+
+LAYOUTS = ("NN", "NT", "TN", "TT")
+
+
+class Result(NamedTuple):
+    c: np.ndarray
+    fallback_share: float
 
 
 @pytest.fixture(params=[None, (8, 0)], ids=["native", "mma.sync"])
 def hybrid(request):
     import cupy
 
-    from gemmscope.gpu.loader import capability
     from gemmscope.work.own_gemm import OwnGemm
-
-    if capability() < (8, 0):
-        pytest.skip("hybrid needs compute capability 8.0")
 
     def multiply(a, b, layout="NN", fallback=True):
         gemm = Gemm(kernel="hybrid", dtype="f32", m=len(a), n=b.shape[1], k=len(b), layout=layout)
         stored = (
             cupy.asarray(x.T if letter == "T" else x, order="C") for x, letter in zip((a, b), layout, strict=True)
         )
-        operands = SimpleNamespace(a=next(stored), b=next(stored), c=cupy.empty((gemm.m, gemm.n), "f4"))
+        operands = SimpleNamespace(a=next(stored), b=next(stored), c=cupy.full((gemm.m, gemm.n), np.nan, "f4"))
         own = OwnGemm(gemm, operands, ptx_for=request.param)
         if not fallback:
             own._product._launches.pop()
         own.launch(cupy.cuda.Stream.null)
-        return operands.c.get()
+        return Result(operands.c.get(), own.fallback_share())
 
     return multiply
 
@@ -42,38 +47,79 @@ def sgemm(a, b):
     return (cupy.asarray(a) @ cupy.asarray(b)).get()
 
 
+def errors(a, b, *results):
+    """Of each element, over |A| |B|."""
+    import cupy
+
+    a, b = (cupy.asarray(x.astype(float)) for x in (a, b))
+    exact, scale = (a @ b).get(), (abs(a) @ abs(b)).get() + 1e-300
+    return [abs(c - exact) / scale for c in results]
+
+
 @pytest.mark.parametrize(
-    "size", [(300, 260, 40), (256, 256, 128), (520, 390, 300), (256, 384, 4096), (1100, 1030, 1025)]
+    "size", [(300, 260, 40), (256, 256, 128), (520, 390, 300), (256, 384, 4096), (1100, 1030, 1025), (130, 200, 9001)]
 )
-def test_the_worst_error_is_within_twice_sgemms(hybrid, size):
+def test_the_worst_error_is_within_twice_sgemms_or_2_to_the_minus_19(hybrid, size):
     worse = {}
     for turn, (name, (a, b)) in enumerate((ordinary(*size) | hostile(*size)).items()):
-        exact, scale = a.astype(float) @ b.astype(float), abs(a).astype(float) @ abs(b).astype(float) + 1e-300
-        results = hybrid(a, b, ("NN", "NT", "TN", "TT")[turn % 4]), sgemm(a, b)
-        ours, theirs = (np.max(abs(c - exact) / scale) for c in results)
-        if not ours <= 2 * theirs:
+        ours, theirs = map(np.max, errors(a, b, hybrid(a, b, LAYOUTS[turn % 4]).c, sgemm(a, b)))
+        if not ours <= max(2 * theirs, 2**-19):
             worse[name] = float(ours), float(theirs)
     assert not worse
 
 
+@pytest.mark.parametrize("size", [(384, 384), (2048, 1536)])
+def test_real_operands_stay_on_the_tensor_cores_and_are_as_accurate_as_by_sgemm(hybrid, size):
+    worse = {}
+    for turn, (name, (a, b)) in enumerate(real(*size).items()):
+        result = hybrid(a, b, LAYOUTS[turn % 4])
+        ours, theirs = map(np.linalg.norm, errors(a, b, result.c, sgemm(a, b)))
+        if result.fallback_share or not ours <= theirs:
+            worse[name] = result.fallback_share, float(ours / theirs)
+    assert not worse
+
+
 @pytest.mark.parametrize("k", [256, 4096])
-def test_ordinary_inputs_stay_on_the_tensor_cores(hybrid, k):
-    for name, (a, b) in ordinary(256, 256, k).items():
-        assert np.array_equal(hybrid(a, b), hybrid(a, b, fallback=False)), name
+def test_only_a_failing_range_falls_back(hybrid, k):
+    pairs = ordinary(256, 256, k) | within_range(256, 256, k)
+    assert not [name for name, (a, b) in pairs.items() if hybrid(a, b).fallback_share]
+
+
+@pytest.mark.parametrize("size", [(300, 260, 500), (1100, 1030, 1025)])
+def test_a_product_that_selects_is_exact(hybrid, size):
+    for turn, (name, (a, b)) in enumerate(selecting(*size).items()):
+        assert np.array_equal(hybrid(a, b, LAYOUTS[turn % 4]).c, a.astype(float) @ b.astype(float)), name
 
 
 def test_only_the_tiles_of_a_bad_row_are_computed_again(hybrid):
-    a, b = hostile(512, 256, 512)["one wide row"]
-    again = np.flatnonzero((hybrid(a, b) != hybrid(a, b, fallback=False)).any(axis=1))
+    a, b = ordinary(512, 256, 512)["normal"]
+    a[511] *= 1e20
+    result = hybrid(a, b)
+    again = np.flatnonzero((result.c != hybrid(a, b, fallback=False).c).any(axis=1))
     assert again[0] >= 384 and again[-1] == 511
+    assert 0 < result.fallback_share <= 0.25
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_few_elements_out_of_range_are_computed_one_by_one(hybrid, layout):
+    """Their rows' one large value meets a zero, and all that is left of them underflows."""
+    a, b = ordinary(1100, 1030, 1025)["normal"]
+    rows, columns = [0, 5, 700, 1099], [1, 129, 1029]
+    a[rows, 17], b[17, columns] = 2.0**45, 0
+    result, without = hybrid(a, b, layout), hybrid(a, b, layout, fallback=False)
+    ours, unaided = errors(a, b, result.c, without.c)
+    assert ours.max() < 2**-19 < unaided.max()
+    assert result.fallback_share == 0
+    assert (result.c != without.c).sum() == len(rows) * len(columns)
 
 
 @pytest.mark.parametrize("layout", ["NT", "TN"])
-def test_inf_and_nan_come_out_where_sgemm_puts_them(hybrid, layout):
-    a, b = ordinary(700, 600, 500)["normal"]
+@pytest.mark.parametrize("size", [(700, 600, 500), (1700, 1600, 500)])
+def test_inf_and_nan_come_out_where_sgemm_puts_them(hybrid, layout, size):
+    a, b = ordinary(*size)["normal"]
     a[3, 7], a[200, 499], a[699, 0], b[7, 5], b[250, 300], b[499, 599] = np.inf, np.nan, -np.inf, 0, np.inf, np.nan
     a[400], a[450, 9], b[9, 130] = 0, 1e30, -1e30
-    ours, theirs = hybrid(a, b, layout), sgemm(a, b)
+    ours, theirs = hybrid(a, b, layout).c, sgemm(a, b)
     assert theirs[450, 130] == -np.inf and np.isnan(theirs[400, 300])
     for kind in (np.isnan, np.isposinf, np.isneginf):
         assert np.array_equal(kind(ours), kind(theirs))

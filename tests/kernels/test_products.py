@@ -138,7 +138,7 @@ def test_every_tiling(family):
     # On few SMs each block takes several tiles; on more, K is cut up. The last is large enough for all of hybrid.
     cases = ["392x520x648:sms=4", "391x517x327:sms=4", "200x264x1160:sms=14", "130x136x1160:sms=64"]
     cases += ["248x264x648:sms=2:slim=yes"] if "slim" in KERNELS[kernel].keys else []
-    cases += ["1030x1027x200:sms=14"] if kernel == "hybrid" else []
+    cases += ["1030x1027x300:sms=14"] if kernel == "hybrid" else []
     # Large clusters need the whole GPU, and rows that straddle cache lines.
     cases += ["200x264x1160", "391x517x1032"] if kernel == "wgmma" else []
     found = {}

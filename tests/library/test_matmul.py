@@ -138,14 +138,85 @@ def test_threads_with_the_same_shapes(cupy):
         assert all(np.array_equal(c.get(), products[0].get()) for c in products)
 
 
+def test_writing_into_a_saved_tensor_is_noticed(torch):
+    a, x, w = torch.randn(3, 64, 64, device="cuda")
+    x, w = x.clone(), w.clone().requires_grad_()
+    loss = (w * x).sum()
+    gemmscope.matmul(a, a, out=x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        assert_product(gemmscope.matmul(a, a, out=torch.empty_like(a)), a, a)
+
+
+def test_lazily_negated_views(torch):
+    a, z = torch.randn(8, 40, device="cuda"), torch.randn(40, 1, device="cuda", dtype=torch.complex64)
+    assert_product(gemmscope.matmul(a, z.conj().imag), a, -z.imag)
+    assert_product(gemmscope.matmul(a._neg_view(), a.T), -a, a.T)
+    assert_product(gemmscope.matmul(a, a.T, out=a.new_empty(8, 8)._neg_view()).resolve_neg(), a, a.T)
+    with pytest.raises(ValueError, match="complex64"):
+        gemmscope.matmul(z.conj().T, z)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [((5, 7), (7, 3)), ((2, 5, 7), (7, 3)), ((2, 5, 7), (2, 7, 3)), ((7,), (7, 3)), ((5, 7), (7,)), ((7,), (7,))],
+)
+def test_derivatives(torch, shapes):
+    a, b = (torch.randn(shape, device="cuda", dtype=torch.float64, requires_grad=True) for shape in shapes)
+    assert torch.autograd.gradcheck(gemmscope.matmul, (a, b), check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(gemmscope.matmul, (a, b))
+    ours, theirs = (torch.autograd.grad(multiply(a, b).sum(), (a, b)) for multiply in (gemmscope.matmul, torch.matmul))
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+def test_inside_torch_compile(torch, mode):
+    a, b = (torch.randn(1024, 1024, device="cuda", requires_grad=True) for _ in range(2))
+    compiled = torch.compile(lambda a, b: gemmscope.matmul(a.sin(), b.T).sum(), fullgraph=True, mode=mode)
+    expected = torch.autograd.grad((a.sin() @ b.T).sum(), (a, b))
+    for _ in range(3):
+        torch.testing.assert_close(torch.autograd.grad(compiled(a, b), (a, b)), expected, atol=1e-3, rtol=1e-4)
+    x, out = a.detach(), torch.empty(1024, 1024, device="cuda")
+    torch.compile(lambda: gemmscope.matmul(x, x, out=out), fullgraph=True)()
+    assert_product(out, x, x)
+
+
+def test_the_result_is_on_the_operands_gpu(torch):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    a = torch.randn(1024, 1024, device="cuda:1")
+    c = gemmscope.matmul(a, a)
+    assert (c.device, torch.cuda.current_device()) == (a.device, 0)
+    assert_product(c, a, a)
+
+
+def test_an_old_driver_needs_a_warm_up_before_capture(cupy, monkeypatch):
+    monkeypatch.setattr(cupy.cuda.runtime, "driverGetVersion", lambda: 12020)
+    a, out = cupy.asarray(numbers(77, 77)), cupy.empty((77, 77), "f4")
+    with cupy.cuda.Stream() as stream:
+        stream.begin_capture()
+        with pytest.raises(ValueError, match="warm up first"):
+            gemmscope.matmul(a, a, out)
+        stream.end_capture()
+        gemmscope.matmul(a, a, out)
+        stream.begin_capture()
+        gemmscope.matmul(a, a, out)
+        stream.end_capture().launch()
+        assert_product(out, a, a)
+
+
 def test_refusals(torch, cupy):
+    from torch.testing._internal.two_tensor import TwoTensor
+
     x = torch.ones(8, 8, device="cuda")
     refused = {
         "numpy.ndarray": (numbers(8, 8), numbers(8, 8)),
         "torch.Tensor and cupy.ndarray": (x, cupy.asarray(x)),
         "on cpu": (x, x.cpu()),
         "sparse": (x, x.to_sparse()),
-        "autograd": (x, x.clone().requires_grad_()),
+        "autograd with out": (x, x.clone().requires_grad_(), x.clone()),
+        "wraps others": (x, TwoTensor(x, x)),
         "float32 and float16": (x, x.half()),
         "not int32": (x.int(), x.int()),
         "out has the shape": (x, x, x[:4].clone()),

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 from gemmscope.core.base import Refusal
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.registry import INPUT_BYTES, KERNELS, why_unavailable
-from gemmscope.library.plan import plan
+from gemmscope.library.plan import LARGE_HYBRID_K, LARGE_HYBRID_TERMS, large_hybrid_variants, plan
 from gemmscope.library.variants import shared_limit, variants
 
 HOPPER = (9, 0)
@@ -46,11 +48,13 @@ def test_every_plan_covers_the_problem_and_fits_the_gpu(runnable, size, layout, 
     assert chosen.variant.split_k == (chosen.splits > 1)
 
     width = INPUT_BYTES[dtype]
-    for (_, columns, stride), repacked in zip(gemm.storage[:2], chosen.repacked_strides, strict=True):
+    for (_, columns, stride), repacked in zip(chosen.oriented.storage[:2], chosen.repacked_strides, strict=True):
         assert (repacked or stride) >= columns
         assert (repacked or stride) * width % 16 == 0 or kernel in ("naive", "simt", "hybrid")
     padded_copy = sum(batch * rows * (columns * width + 127) for rows, columns, _ in gemm.storage[:2])
-    assert chosen.scratch_bytes < padded_copy + batch * (m + n) * 144 + 64e6
+    # hybrid also surveys each 1024 values of a line, and lists the doubts of each tile.
+    notes = batch * ((m + n + 64) * (k // 1024 + 1) * 16 + (m // 64 + 1) * (n // 64 + 1) * 64) if chosen.fallback else 0
+    assert chosen.scratch_bytes < padded_copy + notes + batch * (m + n) * 144 + 64e6
 
 
 @pytest.mark.parametrize(
@@ -141,3 +145,14 @@ def test_refusals(notation, capability, cause):
 def test_shared_memory_limits_the_resident_blocks(capability, blocks):
     """The registers would allow two of these blocks everywhere, and each takes 49.5 KiB."""
     assert variants("simt", "f32", "NT", capability)[0].blocks_per_sm(capability) == blocks
+
+
+@pytest.mark.parametrize("capability", [(8, 0), (9, 0)])
+def test_use_hybrid_compiles_every_kernel_that_a_large_gemm_can_get(capability):
+    compiled, rng = set(large_hybrid_variants(capability)), random.Random(0)
+    for _ in range(100):
+        m, n = (round(2 ** rng.uniform(6, 14)) for _ in "mn")
+        k = max(LARGE_HYBRID_K, -(-LARGE_HYBRID_TERMS // (m * n))) + rng.choice([0, 1, 5000])
+        gemm = Gemm(kernel="hybrid", dtype="f32", m=m, n=n, k=k, layout=rng.choice(["NN", "NT", "TN", "TT"]))
+        chosen = plan(gemm, 132, capability)
+        assert {chosen.variant, chosen.fallback.variant} <= compiled, gemm
