@@ -59,8 +59,8 @@ class Reading(Frozen):
 class Method(Frozen):
     pace: Literal["burst", "sustained"] = "burst"
     l2: Literal["warm", "cold"] = "warm"
-    fill: Literal["random", "zeros", "own"] = "random"
-    """Own is for Math modes on the user's matrices."""
+    fill: Literal["random", "zeros", "uneven", "own"] = "random"
+    """Uneven is for the benchmark, and own for Math modes on the user's matrices."""
 
     @classmethod
     def from_flags(cls, sustained: bool, cold: bool, zeros: bool) -> Self:
@@ -71,7 +71,12 @@ class Method(Frozen):
         )
 
     def __str__(self) -> str:
-        inputs = {"random": "random inputs", "zeros": "zero inputs", "own": "inputs from files"}[self.fill]
+        inputs = {
+            "random": "random inputs",
+            "zeros": "zero inputs",
+            "uneven": "uneven inputs",
+            "own": "inputs from files",
+        }[self.fill]
         return f"{self.pace}, {self.l2} L2, {inputs}"
 
     def arguments(self) -> list[str]:

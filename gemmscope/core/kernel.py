@@ -118,6 +118,8 @@ class Timing(Frozen):
     """Only of a sustained run."""
     accuracy: Accuracy | None = None
     """Only on the user's own matrices."""
+    fallback_share: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Only of hybrid: the share of C's tiles that it computed on the CUDA cores."""
 
     @property
     def kernel_name(self) -> str:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from gemmscope.core.base import MeasurementError, Refusal
 from gemmscope.core.conditions import Method
@@ -16,6 +16,7 @@ from gemmscope.gpu.protocol import elapsed
 from gemmscope.measuring import bursts, sustained
 from gemmscope.measuring.bursts import Burst, gemm_of, product_of
 from gemmscope.measuring.rounds import interleave, take_turns
+from gemmscope.work.protocol import Inputs
 from gemmscope.work.ready import Checked, checked, keep_only, require_time
 
 # The other state of L2 has only to show a difference of 10%.
@@ -42,17 +43,18 @@ def measure(
                 require_time(gemm, *(earlier.spec for earlier in ready))
             ready.append(checked(gemm))
     # Zeros would hide a wrong result, and the user's data may make a right one look wrong: both go in after the check.
-    with _filled(ready, matrices or ("zeros" if method.fill == "zeros" else "random")):
+    with _filled(ready, matrices or ("random" if method.fill == "own" else method.fill)):
         found: dict[Gemm, dict[str, Any]] = {gemm_of(subject): {"error": subject.error} for subject in ready}
-        for subject in ready if matrices else ():
+        for subject in ready if matrices or method.fill == "uneven" else ():
             with _failing(gemm_of(subject), outcomes):
                 subject.work.poison()
                 current().warm([subject.step(current().stream(0))])
-                accuracy = product_of(subject).accuracy()
-                found[gemm_of(subject)] = {"accuracy": accuracy, "error": accuracy.norm}
+                accuracy = product_of(subject).accuracy() if matrices else None
+                error = accuracy.norm if accuracy else subject.work.verify()
+                found[gemm_of(subject)] = {"accuracy": accuracy, "error": error}
         ready = [subject for subject in ready if subject.spec not in outcomes]
         for subject, fields in zip(ready, _sample(ready, method, rounds), strict=True):
-            found[gemm_of(subject)] |= fields
+            found[gemm_of(subject)] |= fields | {"fallback_share": product_of(subject).fallback_share()}
         if both_l2 and method.pace == "burst":
             for gemm, samples in _in_other_state(ready, method.l2).items():
                 found[gemm]["other_l2_us"] = samples
@@ -119,7 +121,7 @@ def _failing(gemm: Gemm, outcomes: dict[Gemm, Timing | Failure]) -> Iterator[Non
 
 
 @contextlib.contextmanager
-def _filled(ready: Sequence[Checked], inputs: Literal["random", "zeros"] | Matrices) -> Iterator[None]:
+def _filled(ready: Sequence[Checked], inputs: Inputs) -> Iterator[None]:
     changed = [] if inputs == "random" else [product_of(subject) for subject in ready]
     try:
         for product in changed:

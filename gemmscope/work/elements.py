@@ -30,6 +30,14 @@ def fill_random(array: cupy.ndarray, dtype: str, seed: int, scale: float = 1) ->
     over_the_gpu("gemmscope_fill", array, count, code(dtype), np.uint64(seed), np.float32(scale))
 
 
+def spread(array: cupy.ndarray, dtype: str, stride: int, seed: int, lines: float, each: float, zeros: float) -> None:
+    """Scale each row, column and element by a log-normal factor, whose log2 has these standard deviations."""
+    sizes = np.int64(array.nbytes // _TYPES[dtype][1]), np.int64(stride)
+    over_the_gpu(
+        "gemmscope_spread", array, *sizes, code(dtype), np.uint64(seed), *map(np.float32, (lines, each, zeros))
+    )
+
+
 def gather(array: cupy.ndarray, dtype: str, places: np.ndarray) -> np.ndarray:
     """The elements at these places, as doubles."""
     values = cupy.empty(places.size, np.float64)

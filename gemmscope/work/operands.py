@@ -14,6 +14,7 @@ from gemmscope.core.kernel import Accuracy
 from gemmscope.core.matrices import Matrices
 from gemmscope.work import elements, reference
 from gemmscope.work.memory import require_memory
+from gemmscope.work.protocol import Inputs
 from gemmscope.work.whole_reference import WholeReference
 
 _STORAGE = {"dtype", "m", "n", "k", "layout", "batch", "lda", "ldb", "ldc", "offset", "offsetb", "offsetc"}
@@ -22,6 +23,9 @@ _STORAGE |= {"beta", "out", "epilogue", "scaling"}
 _SPARE_BYTES = 32 * 2**20
 # Kernels, cuBLAS's among them, reckon offsets within a tile of up to 512 rows in 32 bits.
 _LONGEST_PADDED_ROW = 2**22
+# For A and B, the spread of whole rows and columns, that of single elements, and the share of zeros. A's rows then
+# span 2^25 to 2^30, as a pretrained model's gradients do, and B is like its activations.
+_UNEVEN = (2, 3, 0.25), (1, 1, 0)
 
 
 class Operands:
@@ -45,7 +49,7 @@ class Operands:
         self.fill(fill)
         self.poison()
 
-    def fill(self, fill: Literal["random", "zeros"] | Matrices) -> None:
+    def fill(self, fill: Inputs) -> None:
         cupy.cuda.runtime.deviceSynchronize()
         if isinstance(fill, Matrices):
             self._whole = self._whole or WholeReference(fill)
@@ -57,6 +61,8 @@ class Operands:
                     array.data.memset(0, array.nbytes)
                 else:
                     elements.fill_random(array, self._gemm.dtype, seed)
+                if fill == "uneven":
+                    elements.spread(array, self._gemm.dtype, self._gemm.storage[seed][2], seed, *_UNEVEN[seed])
         cupy.cuda.runtime.deviceSynchronize()
 
     def poison(self) -> None:

@@ -22,6 +22,9 @@ class OwnWork(GemmWork):
     def tiles(self) -> int:
         return self.implementation.plan.tiles
 
+    def fallback_share(self) -> float | None:
+        return self.implementation.fallback_share()
+
     def with_timestamps(self, launches: int) -> "OwnWork":
         return OwnWork(self.gemm, self.operands, launches)
 

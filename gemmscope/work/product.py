@@ -1,13 +1,12 @@
 """What every kind of GEMM shares: its operands, and the check of its result."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Accuracy
-from gemmscope.core.matrices import Matrices
 from gemmscope.work.operands import Operands
-from gemmscope.work.protocol import Product
+from gemmscope.work.protocol import Inputs, Product
 
 
 class GemmWork(Product):
@@ -29,7 +28,7 @@ class GemmWork(Product):
     def verify(self) -> float:
         return self.operands.verify(self.gemm)
 
-    def fill(self, inputs: Literal["random", "zeros"] | Matrices) -> None:
+    def fill(self, inputs: Inputs) -> None:
         self.operands.fill(inputs)
 
     def relocated(self, count: int) -> list["GemmWork"]:

@@ -14,6 +14,8 @@ from gemmscope.core.kernel import Accuracy
 from gemmscope.core.matrices import Matrices
 from gemmscope.gpu.protocol import Stream
 
+Inputs = Literal["random", "zeros", "uneven"] | Matrices
+
 
 class Work(Protocol):
     blocks_host: bool = False
@@ -35,13 +37,17 @@ class Work(Protocol):
 class Product(Work, Protocol):
     """A GEMM, whose inputs can be changed and moved."""
 
-    def fill(self, inputs: Literal["random", "zeros"] | Matrices) -> None: ...
+    def fill(self, inputs: Inputs) -> None: ...
 
     def relocated(self, count: int) -> Sequence[Work]:
         """The same GEMM on so many copies of its operands."""
 
     def accuracy(self) -> Accuracy:
         """Of the whole result, against the Matrices that it was last filled with."""
+
+    def fallback_share(self) -> float | None:
+        """Of hybrid's latest launch, which has finished: the share of C's tiles that the CUDA cores computed."""
+        return None
 
 
 @runtime_checkable

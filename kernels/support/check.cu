@@ -9,6 +9,15 @@ __device__ __forceinline__ unsigned long long scramble(unsigned long long x) {
   return x ^ x >> 31;
 }
 
+__device__ __forceinline__ unsigned long long random_bits(unsigned long long seed, long long i) {
+  return scramble((i + 1) * 0x9e3779b97f4a7c15ull + scramble(seed));
+}
+
+__device__ __forceinline__ float normal(unsigned long long bits, float deviation) {
+  const float radius = deviation * sqrtf(-2.0f * logf(((bits >> 40) + 0.5f) * 0x1p-24f));
+  return radius * cospif((bits & 0xffffff) * 0x1p-23f);
+}
+
 #define FOR_EACH(i, count) \
   for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < (count); i += gridDim.x * blockDim.x)
 
@@ -16,13 +25,23 @@ __device__ __forceinline__ unsigned long long scramble(unsigned long long x) {
 extern "C" __global__ void gemmscope_fill(void* array, long long count, int type, unsigned long long seed,
                                           float scale) {
   FOR_EACH(i, count) {
-    const unsigned long long bits = scramble((i + 1) * 0x9e3779b97f4a7c15ull + scramble(seed));
-    const float radius = scale * sqrtf(-2.0f * logf(((bits >> 40) + 0.5f) * 0x1p-24f));
-    double value = radius * cospif((bits & 0xffffff) * 0x1p-23f);
+    const unsigned long long bits = random_bits(seed, i);
+    double value = normal(bits, scale);
     // A double gets random low bits too: products of floats would be exact and flatter the error.
     if (type == F64) value *= 1.0 + (scramble(bits) >> 32) * 0x1p-54;
     if (type == I8) value = static_cast<signed char>(bits >> 24);
     write_element(array, i, type, value);
+  }
+}
+
+// Makes the values uneven: each row, column and element gets a log-normal factor, and a share of them become zero.
+extern "C" __global__ void gemmscope_spread(void* array, long long count, long long stride, int type,
+                                            unsigned long long seed, float lines, float each, float zeros) {
+  FOR_EACH(i, count) {
+    const auto draw = [&](int kind, long long index) { return random_bits(seed + 256 * kind, index); };
+    const float exponent = normal(draw(1, i / stride), lines) + normal(draw(2, i % stride), lines) + normal(draw(3, i), each);
+    const bool kept = (draw(4, i) >> 40) * 0x1p-24f >= zeros;
+    write_element(array, i, type, kept ? read_element(array, i, type) * exp2f(exponent) : 0);
   }
 }
 

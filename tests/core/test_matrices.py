@@ -7,6 +7,8 @@ import pytest
 
 from gemmscope.core.base import Refusal
 from gemmscope.core.matrices import Matrices
+from gemmscope.core.paths import RECORDED_DIR
+from gemmscope.questions.modes import figures
 from gemmscope.questions.modes.spec import ModesSpec
 from gemmscope.runs import store
 
@@ -77,3 +79,12 @@ def test_a_missing_file_is_named_and_the_home_folder_understood(tmp_path, monkey
     np.save(tmp_path / "a.npy", np.ones((2, 2)))
     with pytest.raises(Refusal, match=r"b\.npy cannot be read"):
         Matrices.read(Path("~/a.npy"), Path("~/b.npy"))
+
+
+@pytest.mark.parametrize(("share", "words"), [(0, "None"), (0.001, "Under 1%"), (0.25, "25%"), (1, "All")])
+def test_modes_says_how_many_of_hybrids_tiles_fell_back(share, words):
+    run = store.load(RECORDED_DIR / "modes-own-matrices.json")
+    hybrid = run.results[-1].model_copy(update={"fallback_share": share})
+    run = run.model_copy(update={"results": (*run.results[:-1], hybrid)})
+    assert figures.verdict(run).endswith(f"{words} of hybrid's tiles fell back to the CUDA cores.")
+    assert list(figures.table(run)["fallback_percent"].dropna()) == [100 * share]

@@ -15,7 +15,7 @@ from gemmscope.present.style import KERNEL_COLOURS, kernel_colour
 from gemmscope.present.summary import Chart, Headline, Summary, summarise
 from gemmscope.present.tables import Column, Table, readable
 from gemmscope.present.throughput import rate
-from gemmscope.questions.bench.spec import FAMILY_METHOD, BenchRun
+from gemmscope.questions.bench.spec import BenchRun
 from gemmscope.questions.bench.verdict import all_matches, family_results, ladder, left_out, matches, standing
 
 
@@ -36,7 +36,8 @@ def table(run: BenchRun) -> pd.DataFrame:
             "error": float(f"{match.ours.error:.2g}"),
             "kernel_name": match.ours.kernel_name,
             "family": match.family,
-            "l2": (FAMILY_METHOD if match.family else Method()).l2,
+            "l2": match.method.l2,
+            "inputs": match.method.fill,
         }
         for match in all_matches(run)
     )
@@ -148,13 +149,18 @@ def _families(run: BenchRun) -> go.Figure:
             showlegend=False,
         )
     figure.add_vline(1, line={"color": KERNEL_COLOURS["cublas"], "width": 1}, layer="below")
-    figure.update_xaxes(title="Speed as a multiple of cuBLAS's")
+    ticks = [0.25, 0.5, 0.75, 0.9, 1, 1.1, 1.25, 1.5, 2, 3, 4, 6]
+    figure.update_xaxes(title="Speed as a multiple of cuBLAS's (log scale)", type="log", tickvals=ticks)
     labels = [text(f"{result.name}: {result.mean:.2f}×") for result in results]
     figure.update_yaxes(range=[len(results) - 0.5, -0.5], tickvals=list(range(len(results))), ticktext=labels)
     means = [result.mean for result in results]
     heading = f"On random shapes, gemmscope's kernels reach {min(means):.2f} to {max(means):.2f}× cuBLAS's speed."
     details = [f"A point for each shape, drawn from seed {run.spec.seed}; the geometric mean beside each family"]
-    return finish(figure, run, heading, details, method=FAMILY_METHOD, height=40 * len(results) + 30, left=215)
+    if any(result.worst.method.fill == "uneven" for result in results):
+        details.append("Uneven values have log-normal scales by row, column and element, like a model's gradients")
+    return finish(
+        figure, run, heading, details, method=results[0].worst.method, height=40 * len(results) + 30, left=215
+    )
 
 
 def _ladder(run: BenchRun) -> go.Figure:

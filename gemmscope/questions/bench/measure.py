@@ -10,7 +10,7 @@ from gemmscope.gpu.current import current
 from gemmscope.library.plan import builds
 from gemmscope.measuring import group
 from gemmscope.measuring.group import Group
-from gemmscope.questions.bench.spec import FAMILY_METHOD, BenchRun, baseline
+from gemmscope.questions.bench.spec import BenchRun, baseline
 
 # Few enough for two cores to compile within one point's time.
 _BUILDS_PER_POINT = 24
@@ -40,9 +40,9 @@ def measure(point: Builds | Group) -> list[Timing | Failure]:
 
 
 def groups(run: BenchRun) -> list[Group]:
-    drawn = [gemm for family in run.spec.families for gemm in family.cases]
+    drawn = ((family.cases, family.method) for family in run.spec.families)
     rivals: dict[tuple[Gemm, Method], list[Gemm]] = {}
-    for cases, method in ((run.spec.cases, Method()), (drawn, FAMILY_METHOD)):
+    for cases, method in ((run.spec.cases, Method()), *drawn):
         for gemm in cases:
             if not why_unavailable(gemm.kernel, gemm.dtype, run.conditions.card.capability):
                 rivals.setdefault((baseline(gemm), method), []).append(gemm)

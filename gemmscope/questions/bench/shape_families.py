@@ -2,11 +2,12 @@
 
 import random
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from gemmscope.core.base import Frozen
+from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Gemm
 
 _CASES_PER_FAMILY = 12
@@ -20,6 +21,12 @@ Size = tuple[int, int, int]
 class Family(Frozen):
     name: Annotated[str, Field(max_length=64)]
     cases: Annotated[tuple[Gemm, ...], Field(min_length=1, max_length=100)]
+    inputs: Literal["random", "uneven"] = "random"
+
+    @property
+    def method(self) -> Method:
+        """A model's weights do not stay in L2 from one use to the next."""
+        return Method(l2="cold", fill=self.inputs)
 
 
 def _weights(rng: random.Random) -> tuple[int, int]:
@@ -44,12 +51,18 @@ def _any_size(rng: random.Random) -> Size:
     return m, n, k
 
 
+def _training(rng: random.Random) -> Size:
+    return 256 * rng.randint(8, 24), 256 * rng.randint(3, 16), 256 * rng.randint(3, 16)
+
+
+_UNEVEN = "f32 uneven values"
 FAMILIES: dict[str, tuple[str, Callable[[random.Random], Size]]] = {
     "bf16 decode": ("wgmma:bf16", _decode),
     "bf16 prefill and training": ("wgmma:bf16", _prefill),
     "bf16 random": ("wgmma:bf16", _multiples_of_8),
     "f32 random": ("simt:f32", _any_size),
     "f64 random": ("mma:f64", _any_size),
+    _UNEVEN: ("hybrid:f32", _training),
 }
 
 
@@ -62,5 +75,5 @@ def drawn(seed: int, taken: tuple[Gemm, ...] = ()) -> tuple[Family, ...]:
             if (size := draw(rng)) not in seen:
                 seen.add(size)
                 cases.append(Gemm.parse("{}:{}x{}x{}".format(kernel, *size)))
-        families.append(Family(name=name, cases=tuple(cases)))
+        families.append(Family(name=name, cases=tuple(cases), inputs="uneven" if name == _UNEVEN else "random"))
     return tuple(families)

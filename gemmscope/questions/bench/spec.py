@@ -4,7 +4,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Timing
 from gemmscope.core.run import Run, Spec
@@ -28,8 +27,6 @@ _SIZES = {
     "naive:f32": ("2048", "4096:layout=NN"),
 }
 CASES = tuple(Gemm.parse(f"{family}:{size}") for family, sizes in _SIZES.items() for size in sizes)
-# A model's weights do not stay in L2 from one use to the next.
-FAMILY_METHOD = Method(l2="cold")
 
 
 def baseline(gemm: Gemm) -> Gemm:

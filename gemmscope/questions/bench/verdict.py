@@ -5,12 +5,14 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from gemmscope.core import stats
+from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Timing
 from gemmscope.core.registry import why_unavailable
 from gemmscope.core.wording import counted
 from gemmscope.questions.bench.spec import BenchRun, baseline
 
+_FIXED_METHOD = Method()
 _LADDER = ("naive:f32:4096:layout=NN", "simt:f32:4096", "wmma:f16:4096", "mma:f16:4096", "wgmma:f16:4096")
 
 
@@ -18,6 +20,7 @@ class Match(NamedTuple):
     ours: Timing
     cublas: Timing
     family: str = ""
+    method: Method = _FIXED_METHOD
 
     @property
     def speed(self) -> stats.Ratio:
@@ -55,7 +58,10 @@ def matches(run: BenchRun) -> list[Match]:
 
 
 def family_results(run: BenchRun) -> list[FamilyResult]:
-    results = (FamilyResult(family.name, _matches(run, family.cases, family.name)) for family in run.spec.families)
+    results = (
+        FamilyResult(family.name, _matches(run, family.cases, family.name, family.method))
+        for family in run.spec.families
+    )
     return [result for result in results if result.matches]
 
 
@@ -69,10 +75,12 @@ def ladder(run: BenchRun) -> list[Timing]:
     return [timed[step] for step in _LADDER if step in timed]
 
 
-def _matches(run: BenchRun, cases: Sequence[Gemm], family: str = "") -> list[Match]:
+def _matches(run: BenchRun, cases: Sequence[Gemm], family: str = "", method: Method = _FIXED_METHOD) -> list[Match]:
     timed = {timing.gemm: timing for timing in run.results}
     return [
-        Match(timed[gemm], timed[baseline(gemm)], family) for gemm in cases if {gemm, baseline(gemm)} <= timed.keys()
+        Match(timed[gemm], timed[baseline(gemm)], family, method)
+        for gemm in cases
+        if {gemm, baseline(gemm)} <= timed.keys()
     ]
 
 

@@ -36,7 +36,11 @@ def table(run: ModesRun) -> pd.DataFrame:
         frame.columns.tolist().index("kernel_name"), "instruction", [_instruction(timing) for timing in run.results]
     )
     frame = frame.join(measured_under.of_timings(run.results, run.spec.method)).join(element_errors.table(run))
-    return frame.join(pd.DataFrame(timing.gemm.model_dump(include=_PROBLEM) for timing in run.results))
+    frame = frame.join(pd.DataFrame(timing.gemm.model_dump(include=_PROBLEM) for timing in run.results))
+    shares = [timing.fallback_share for timing in run.results]
+    if any(share is not None for share in shares):
+        frame["fallback_percent"] = (100 * pd.Series(shares, dtype=float)).round(3)
+    return frame
 
 
 def metrics(run: ModesRun) -> list[Metric]:
@@ -105,6 +109,7 @@ def _readable_table(run: ModesRun) -> Table:
         Column("worst_error", "Worst element", "%.1e"),
         Column("worst_at", "At (row, column)"),
         Column("tensor_cores", "Tensor cores"),
+        Column("fallback_percent", "Tiles fallen back (%)", "%.3g"),
         Column("effect", "Effect"),
         Column("instruction", "SASS instruction"),
         Column("noise_percent", "Noise (%)", "%.2f"),

@@ -4,7 +4,7 @@ from gemmscope.core.kernel import Accuracy, Timing
 from gemmscope.core.wording import counted, figures, percent, precision_name, shortened
 from gemmscope.present.throughput import rate_ratio
 from gemmscope.questions.modes.spec import ModesRun
-from gemmscope.questions.modes.verdict import asked, default_of
+from gemmscope.questions.modes.verdict import asked, default_of, fallback
 
 # The entry of Accuracy.decades that begins at 1%.
 _ONE_PERCENT = 2
@@ -47,8 +47,8 @@ def verdict(run: ModesRun) -> str:
             worse = off > 2 * share_off_by_a_percent(default.accuracy) and off >= 0.005
             elements = f", and {percent(off)} of its elements are off by 1% or more" if worse else ""
             sentences.append(f"{name} {how_fast} with an error of {timing.error:.1e}{times}{elements}.")
-            if name == "hybrid" and speed.measurable and speed.value < 1:
-                sentences.append("It is slow on small matrices, and where terms cancel or a few values dominate.")
+            if timing.fallback_share is not None:
+                sentences.append(fallback(timing))
     return " ".join(sentences)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Timing
-from gemmscope.core.wording import figures, listed, rate_unit
+from gemmscope.core.wording import figures, listed, percent, rate_unit
 from gemmscope.present.throughput import rate, rate_ratio
 from gemmscope.questions.modes.spec import ModesRun
 
@@ -96,9 +96,18 @@ def verdict(run: ModesRun) -> str:
     for hybrid in (timing for timing in run.results if timing.gemm.entry.f16_products and default.error):
         error = figures(hybrid.error / default.error)
         sentences.append(f"Our hybrid kernel reaches {figures(rate(hybrid))} {unit} with {error}× the error.")
+        if hybrid.fallback_share:
+            sentences.append(fallback(hybrid))
     idle = sum(changed_nothing(timing, default) for timing in tried)
     sentences.append(f"{idle} of {len(tried)} settings changed nothing.")
     return " ".join(sentences)
+
+
+def fallback(hybrid: Timing) -> str:
+    """For a timing that has its share."""
+    assert hybrid.fallback_share is not None
+    share = {0.0: "None", 1.0: "All"}.get(hybrid.fallback_share) or percent(hybrid.fallback_share)
+    return f"{share.capitalize()} of hybrid's tiles fell back to the CUDA cores."
 
 
 def rival(run: ModesRun, default: Timing) -> Timing | None:

@@ -76,6 +76,11 @@ def test_a_seed_settles_the_families_and_they_are_timed_cold():
     assert cold == [gemm for family in spec.families for gemm in family.cases]
 
 
+def test_hybrid_has_a_family_of_uneven_values():
+    timed = groups(made_up.run(BenchSpec.drawn(7), []))
+    assert [group.gemms[0].kernel for group in timed if group.method.fill == "uneven"] == 12 * ["hybrid"]
+
+
 def test_a_family_has_a_geometric_mean_and_a_worst_shape():
     run = run_of({"wgmma:bf16:8x64x64": (1, 2), "wgmma:bf16:16x64x64": (8, 1)})
     spec = BenchSpec(families=(Family(name="decode", cases=run.spec.cases),))
@@ -103,7 +108,7 @@ def test_the_command_prints_the_table_and_writes_it(fake_gpu, tmp_path, cli):
     assert status == 0
     table = pd.read_csv(tmp_path / "table.csv")
     assert list(table.columns[:9]) == COLUMNS
-    assert list(table["l2"]) == ["warm"] * len(CASES) + ["cold"] * 60
+    assert list(table["l2"]) == ["warm"] * len(CASES) + ["cold"] * 72
     assert f"Of {len(table)} cases" in out
     assert "f32 random, cold L2: 0.10× cuBLAS's speed over 12 shapes" in out
 
