@@ -19,7 +19,7 @@ from gemmscope.core.version import __version__
 MOST_BYTES = 200 * 2**20
 # Parsing takes memory by the value, not by the byte. The longest trace and the longest list of shapes stay below these.
 _MOST_PARTS = {
-    "values": (b",", 14_000_000),
+    "values": (b",", 21_000_000),
     "lists": (b"[", 2_000_000),
     "objects": (b"{", 500_000),
     "keys": (b":", 2_000_000),

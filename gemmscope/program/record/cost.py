@@ -6,9 +6,9 @@ import numpy as np
 
 from gemmscope.core.wording import percent
 from gemmscope.program.trace.builder import Timeline
+from gemmscope.program.trace.pauses import RECORDER_LAUNCH_US
 
-# An upper estimate of what recording adds on the host, a GEMM's log line included on average.
-_LAUNCH_NS = 6000
+_LAUNCH_NS = 1000 * RECORDER_LAUNCH_US
 # A longer gap is other work on the host, such as starting up.
 _LONGEST_GAP_NS = 10**6
 _FEWEST_LAUNCHES, _MATTERS = 1000, 0.1

@@ -4,6 +4,9 @@ import numpy as np
 
 from gemmscope.program.trace.spec import Pause, StepMark, Trace
 
+# The most that recording adds on the host for a launch: see docs/trace.md.
+RECORDER_LAUNCH_US, PROFILER_LAUNCH_US = 10, 15
+
 
 def of_process(trace: Trace, process: int = 0) -> list[Pause]:
     return [pause for pause in trace.pauses if pause.process == process]

@@ -143,8 +143,6 @@ def test_the_picture_of_advice_has_the_savings_and_what_tf32_costs():
     assert summary.verdict.startswith("Allow TF32") and "The price is a relative error of" in summary.verdict
     assert [chart.name for chart in summary.main] == ["account", "savings"]
 
-    assert [chart.name for chart in summary.main] == ["timeline", "savings"]
-
 
 def test_a_replay_on_another_cublas_is_said_to_be_one():
     run = advised(traces.program(step(*head(50257))))

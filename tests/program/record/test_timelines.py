@@ -1,8 +1,12 @@
 """From the recorder's files to a trace, for programs that run on the stand-ins."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
+from gemmscope.core.paths import APP_DIR
 from gemmscope.program.account.ledger import account_of
 from gemmscope.program.record import functions, recording, tracer
 from gemmscope.program.record.callers import Frame, caller_of
@@ -60,6 +64,12 @@ def test_threads_keep_their_own_gemms(traced):
 def test_a_graphs_gemm_is_counted_each_time_that_it_runs(traced):
     run = traced("gemmscope_pause context capture gemmscope_resume replay replay replay")
     assert executions(run) == {(32, ""): 3} and set(run.results[0].graphed) == {1}
+
+
+def test_each_block_has_its_own_kernels_and_knows_a_graph_that_was_captured_before(plain):
+    command = [sys.executable, "-m", "tests.program.record.traced.stand_in_blocks", plain.folder]
+    done = subprocess.run(command, cwd=APP_DIR, capture_output=True, text=True, timeout=120)
+    assert done.stdout == "[3, 1]\n[5, 1]\n", done.stderr
 
 
 def test_ranks_are_shown_together_and_apart_and_a_killed_one_keeps_what_it_wrote(traced):

@@ -9,10 +9,9 @@ from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.examined import HOST_BOUND_BELOW, Program
 from gemmscope.program.advise.remedies.remedy import Remedy
 from gemmscope.program.advise.replays import Measured
+from gemmscope.program.trace.pauses import PROFILER_LAUNCH_US, RECORDER_LAUNCH_US
 
 _LEAST_LAUNCHES, _LEAST_SHARE = 0.15, 0.05
-# The most that recording adds on the host, in µs for each launch: see docs/trace.md.
-_OUR_COST, _PROFILER_COST = 10.0, 15.0
 # A wait that comes less often, as for a log line, lies between steps.
 _IN_EACH_STEP = 0.9
 
@@ -127,7 +126,7 @@ def recording_effect(program: Program) -> str:
     # They differ where the step was also timed with nothing recording.
     if account.step_us != account.recorded_us or not program.spec.traced:
         return ""
-    per_launch_us = _PROFILER_COST if program.spec.traced.spec.profile else _OUR_COST
+    per_launch_us = PROFILER_LAUNCH_US if program.spec.traced.spec.profile else RECORDER_LAUNCH_US
     added_us = (1 - account.graphed_share) * account.launches * per_launch_us
     busy_us = program.step_us - program.idle_us
     busy_share = busy_us / (busy_us + max(0.0, program.idle_us - added_us) or 1)
