@@ -88,7 +88,10 @@ class Program:
     @property
     def has_loop(self) -> bool:
         """The gaps between a few launches are start-up."""
-        return bool(self.spec.traced) and (self.account.steps.repeats or self.account.launches >= _FEWEST_LAUNCHES)
+        if not self.spec.traced:
+            return False
+        is_marked = self.account.steps.source in ("marks", "ranges")
+        return is_marked or self.account.launches * self.steps >= _FEWEST_LAUNCHES
 
     @property
     def host_bound(self) -> bool:

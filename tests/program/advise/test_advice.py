@@ -65,6 +65,12 @@ def test_the_start_up_of_a_program_that_runs_once_hides_no_change():
     assert (first.kind, first.saved_us) == ("tf32", pytest.approx(0.8 * time_us("cublas:f32:4096"), rel=0.001))
 
 
+def test_a_few_launches_are_no_loop_and_loading_a_model_needs_no_pinning():
+    assert figures.changes(traces.run(traces.loop(4)))[0].kind == "nothing"
+    once = traces.program(step(LAYER), steps=1, copies=[("h2d", 50_000_000, 5000)], start_up_us=1)
+    assert figures.changes(once)[0].kind == "nothing"
+
+
 def test_nothing_is_called_not_worth_changing_before_a_replay():
     assert figures.changes(traces.program(step(LAYER)))[0].title == "No change was found"
 

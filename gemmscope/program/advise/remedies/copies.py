@@ -7,6 +7,7 @@ import pandas as pd
 
 from gemmscope.core import stats
 from gemmscope.core.wording import duration, figures
+from gemmscope.program.account.kinds import PRODUCTS
 from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.examined import LEAST_SHARE, Program, places
 from gemmscope.program.advise.remedies.remedy import Remedy
@@ -111,7 +112,10 @@ def _replayed(moved: pd.DataFrame, measured: Measured) -> Iterator[tuple[Replaye
 
 
 def _over_the_host_link(program: Program) -> pd.DataFrame:
-    rows = program.of_kind("transfer")
+    """In a program that runs once, without those that load the model before its first GEMM or save it at the end."""
+    rows, products = program.of_kind("transfer"), program.of_kind(*PRODUCTS)
+    if not program.account.steps.repeats and len(products):
+        rows = rows[rows["start"].between(products["start"].min(), products["end"].max())]
     rows = rows[rows["detail"].isin(("h2d", "d2h"))]
     return rows.join(copies(program.trace)[["bytes", "pageable"]], on="shape")
 

@@ -86,7 +86,7 @@ class DataLoading(Remedy):
 
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us = program.account.idle["data_loading"]
-        if program.account.steps.repeats and idle_us >= _LEAST_SHARE * program.step_us:
+        if program.has_loop and program.account.steps.repeats and idle_us >= _LEAST_SHARE * program.step_us:
             yield Change(
                 self.key,
                 "load the data in other processes",
@@ -107,7 +107,7 @@ class HostWork(Remedy):
 
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us, whose = program.account.idle["host"], "its" if program.host_bound else "the host's"
-        if program.account.steps.repeats and idle_us >= 2 * _LEAST_SHARE * program.step_us:
+        if program.has_loop and program.account.steps.repeats and idle_us >= 2 * _LEAST_SHARE * program.step_us:
             yield Change(
                 self.key,
                 f"shorten {whose} work between launches",
@@ -133,8 +133,8 @@ def recording_effect(program: Program) -> str:
     if busy_share < HOST_BOUND_BELOW:
         return ""
     return (
-        f" Recording may be the cause: it adds up to {duration(added_us)} a step on the host, "
-        f"without which the GPU would be {percent(busy_share)} busy."
+        f" Recording may be the cause: if it takes {per_launch_us:g} µs a launch, the GPU is {percent(busy_share)} "
+        "busy without it."
     )
 
 
