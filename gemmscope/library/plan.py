@@ -34,6 +34,8 @@ _COMPENSATED_ELEMENTS = 2**20
 LARGE_HYBRID_TERMS = 2**30
 # Below this K, SGEMM rounds so seldom that hybrid's runs have to be compensated whatever the size of C.
 LARGE_HYBRID_K = 256
+# Their FP16 tensor cores have 16 times the FP32 rate. Most others have 2 to 4 times, and hybrid needs three products.
+HYBRID_FASTER_ON = ((8, 0), (9, 0))
 
 
 @functools.lru_cache(maxsize=4096)

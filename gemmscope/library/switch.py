@@ -13,7 +13,7 @@ import torch
 from gemmscope.core.registry import Capability
 from gemmscope.gpu.compiler import architecture, compile_source
 from gemmscope.library import torch_gemms
-from gemmscope.library.plan import large_hybrid_variants
+from gemmscope.library.plan import HYBRID_FASTER_ON, large_hybrid_variants
 
 # torch.compile calls the forms with `out`.
 _OPERATORS = ("mm", "bmm", "addmm", "baddbmm", "mm.out", "bmm.out", "addmm.out", "baddbmm.out", "addmm_", "baddbmm_")
@@ -32,7 +32,7 @@ def use_hybrid() -> "HybridInUse":
     if not hasattr(torch.library, "get_kernel"):
         raise RuntimeError(f"use_hybrid needs PyTorch 2.9 or newer, not {torch.__version__}. gemmscope.matmul does not")
     gpus = range(torch.cuda.device_count() if torch.version.cuda else 0)
-    capabilities = {torch.cuda.get_device_capability(gpu) for gpu in gpus} & set(torch_gemms.FASTER_ON)
+    capabilities = {torch.cuda.get_device_capability(gpu) for gpu in gpus} & set(HYBRID_FASTER_ON)
     if not capabilities:
         warnings.warn("use_hybrid changes nothing here: it needs a GPU of compute capability 8.0 or 9.0", stacklevel=2)
     for capability in capabilities:

@@ -12,11 +12,9 @@ from gemmscope.core.base import Refusal
 from gemmscope.library.arrays import Description, PyTorch
 from gemmscope.library.calls import MOST_CALLS_KEPT, Call
 from gemmscope.library.cost import estimated_us
-from gemmscope.library.plan import LARGE_HYBRID_K, LARGE_HYBRID_TERMS
+from gemmscope.library.plan import HYBRID_FASTER_ON, LARGE_HYBRID_K, LARGE_HYBRID_TERMS
 from gemmscope.library.product import Scaling
 
-# Their FP16 tensor cores have 16 times the FP32 rate. Most others have 2 to 4 times, and hybrid needs three products.
-FASTER_ON = ((8, 0), (9, 0))
 # No product of LARGE_HYBRID_TERMS has fewer elements in A times elements in B.
 LEAST_PAIRS = LARGE_HYBRID_TERMS * LARGE_HYBRID_K
 # Of the estimate for the CUDA cores. A smaller gain may be the estimates' error.
@@ -78,7 +76,7 @@ def _call_if_faster(
     # With alpha 0, cuBLAS reads neither A nor B.
     if isinstance(alpha, complex) or isinstance(beta, complex) or not alpha:
         return None
-    if torch.cuda.get_device_capability(a[3]) not in FASTER_ON:
+    if torch.cuda.get_device_capability(a[3]) not in HYBRID_FASTER_ON:
         return None
     try:
         strides = _addend_strides(addend, a, b[0][-1]) if addend else (0, 0)

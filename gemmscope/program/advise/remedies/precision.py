@@ -7,6 +7,7 @@ import pandas as pd
 
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.wording import duration
+from gemmscope.library.plan import HYBRID_FASTER_ON, LARGE_HYBRID_K, LARGE_HYBRID_TERMS
 from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.examined import Program, named
 from gemmscope.program.advise.remedies.replayed import GemmRemedy, Option
@@ -19,8 +20,10 @@ _AROUND_PRODUCTS = ("elementwise", "cast_and_copy", "normalization")
 _LEAST_LEAD = 0.05
 # Below this size the casts to FP8 take about what the GEMM saves.
 _LEAST_FP8_SIDE = 2048
-# The least K, M or N, and M·N·K of the calls that use_hybrid takes, and where it takes any.
-_HYBRID_K, _HYBRID_SIDE, _HYBRID_TERMS, _HYBRID_FASTER_ON = 256, 64, 2**30, ((8, 0), (9, 0))
+# With fewer rows or columns, hybrid leaves the product to the CUDA cores.
+_LEAST_HYBRID_SIDE = 64
+# Casts take part of what 16 bits save in the GEMMs.
+_AFTER_CASTS = 0.85
 
 
 class Tf32(GemmRemedy):
@@ -50,12 +53,14 @@ class Hybrid(GemmRemedy):
     key, usual_gain = "hybrid", 0.6
 
     def suits(self, program: Program) -> bool:
-        is_faster = program.card is None or program.card.capability in _HYBRID_FASTER_ON
+        is_faster = program.card is None or program.card.capability in HYBRID_FASTER_ON
         return super().suits(program) and is_faster and program.framework != "JAX"
 
     def variant(self, call: Called, program: Program) -> Gemm | None:
+        """For the calls that use_hybrid takes."""
         gemm = call.gemm
-        is_taken = gemm.k >= _HYBRID_K and min(gemm.m, gemm.n) >= _HYBRID_SIDE and gemm.flop >= 2 * _HYBRID_TERMS
+        is_large = gemm.k >= LARGE_HYBRID_K and gemm.flop >= 2 * LARGE_HYBRID_TERMS
+        is_taken = is_large and min(gemm.m, gemm.n) >= _LEAST_HYBRID_SIDE
         return gemm.on("hybrid", epilogue="none", beta=0) if is_taken and _on_cuda_cores(gemm) else None
 
     def explain(self, option: Option, saving: Saving, program: Program) -> Change:
@@ -98,8 +103,7 @@ class Bf16(GemmRemedy):
         if of_gemms and of_gemms.rank_us >= rest_rank_us:
             rest = f" Not measured: the casts, and the gain on {duration(rest_us)} of other FP32 kernels."
             detail = of_gemms.detail + (rest if rest_us >= _LEAST_LEAD * program.step_us else "")
-            # The casts cost part of the GEMMs' gain.
-            yield replace(of_gemms, detail=detail, rank_us=0.85 * of_gemms.rank_us + rest_rank_us)
+            yield replace(of_gemms, detail=detail, rank_us=_AFTER_CASTS * of_gemms.rank_us + rest_rank_us)
         elif (products_us + (of_gemms.at_stake_us if of_gemms else 0)) >= _LEAST_LEAD * program.step_us:
             why = "The model runs in FP32. bf16 has twice TF32's rate on the tensor cores, and halves what the other "
             why += "kernels read and write."
@@ -152,7 +156,7 @@ class Fp32Islands(GemmRemedy):
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         of_gemms, around_us = list(super().changes(program, measured)), _around_fp32_gemms(program.one_step)["us"].sum()
         if around_us < _LEAST_LEAD * program.step_us:
-            yield from of_gemms
+            yield from (replace(change, rank_us=_AFTER_CASTS * change.rank_us) for change in of_gemms)
             return
         # The casts are at stake even where the GEMMs themselves gain nothing.
         for change in of_gemms or super().changes(program, measured._replace(replays={})):
