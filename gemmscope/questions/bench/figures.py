@@ -65,7 +65,6 @@ def summary(run: BenchRun) -> Summary:
         others=others,
         table=partial(_readable_table, run),
         findings=[str(result) for result in family_results(run)],
-        method=Method(),
     )
 
 
@@ -130,9 +129,9 @@ def _speeds(run: BenchRun) -> go.Figure:
     details = [
         f"Row-major layouts; cuBLAS in its default mode (TF32 for tf32){on_tensor_cores}",
         *left_out(run),
-        "Checked results; medians, timed interleaved; repacking included",
+        f"Checked results; medians, timed interleaved; repacking included; {Method()}",
     ]
-    return finish(figure, run, standing(found), details, method=Method(), height=30 + 19 * len(found), right=140)
+    return finish(figure, run, standing(found), details, height=30 + 19 * len(found), right=140)
 
 
 def _families(run: BenchRun) -> go.Figure:
@@ -155,12 +154,12 @@ def _families(run: BenchRun) -> go.Figure:
     figure.update_yaxes(range=[len(results) - 0.5, -0.5], tickvals=list(range(len(results))), ticktext=labels)
     means = [result.mean for result in results]
     heading = f"On random shapes, gemmscope's kernels reach {min(means):.2f} to {max(means):.2f}× cuBLAS's speed."
-    details = [f"A point for each shape, drawn from seed {run.spec.seed}; the geometric mean beside each family"]
+    details = [f"A point for each shape, from seed {run.spec.seed}, and each family's geometric mean; burst, cold L2"]
     if any(result.worst.method.fill == "uneven" for result in results):
-        details.append("Uneven values have log-normal scales by row, column and element, like a model's gradients")
-    return finish(
-        figure, run, heading, details, method=results[0].worst.method, height=40 * len(results) + 30, left=215
-    )
+        details.append(
+            "Inputs are random normal, or for uneven values with log-normal scales, like a model's gradients"
+        )
+    return finish(figure, run, heading, details, height=40 * len(results) + 30, left=215)
 
 
 def _ladder(run: BenchRun) -> go.Figure:
@@ -174,4 +173,4 @@ def _ladder(run: BenchRun) -> go.Figure:
     heading = (
         f"At {steps[0].gemm.size_label}, {names[-1]} has {figures(rates[-1] / rates[0])}× the speed of {names[0]}."
     )
-    return finish(figure, run, heading, ["naive in layout NN, its best; the others in NT"], method=Method())
+    return finish(figure, run, heading, [f"naive in layout NN, its best; the others in NT; {Method()}"])

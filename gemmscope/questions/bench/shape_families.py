@@ -55,7 +55,7 @@ def _training(rng: random.Random) -> Size:
     return 256 * rng.randint(8, 24), 256 * rng.randint(3, 16), 256 * rng.randint(3, 16)
 
 
-_UNEVEN = "f32 uneven values"
+_UNEVEN = "f32 hybrid, uneven values"
 FAMILIES: dict[str, tuple[str, Callable[[random.Random], Size]]] = {
     "bf16 decode": ("wgmma:bf16", _decode),
     "bf16 prefill and training": ("wgmma:bf16", _prefill),
