@@ -29,7 +29,7 @@ def ranked(program: Program, measured: Measured) -> list[Change]:
     superseded |= _settled(trials)
     changes = [_in_context(change, program, measured) for change in found if change.kind not in superseded]
     # A GEMM that a change speeds up is not yet at its limit.
-    improved = {gemm for change in changes if change.saved_us or change.kind == "batch" for gemm in change.gemms}
+    improved = {gemm for change in changes if not change.is_limit for gemm in change.gemms}
     limits = [change for change in changes if change.is_limit and not improved.issuperset(change.gemms)]
     changes = [*_of_trials(trials), *(change for change in changes if not change.is_limit)]
     changes.sort(key=lambda change: (bool(change.condition), -change.rank_us))

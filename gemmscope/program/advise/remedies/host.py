@@ -133,8 +133,8 @@ def recording_effect(program: Program) -> str:
     if busy_share < HOST_BOUND_BELOW:
         return ""
     return (
-        f" Recording may be the cause: if it takes {per_launch_us:g} µs a launch, the GPU is {percent(busy_share)} "
-        "busy without it."
+        f" Recording may be the cause: at its worst, {per_launch_us:g} µs a launch, the GPU would be "
+        f"{percent(busy_share)} busy without it."
     )
 
 

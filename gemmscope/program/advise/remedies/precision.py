@@ -146,7 +146,7 @@ class Fp32Islands(GemmRemedy):
         price = "Their weights and updates have 7 bits of mantissa: check the loss."
         return Change(
             self.key,
-            "run the FP32 layers in 16 bits",
+            "cast the FP32 layers to 16 bits",
             "The rest of the model runs in 16 bits.",
             price,
             how,
