@@ -55,7 +55,9 @@ def headlines(account: Account) -> list[Headline]:
     """The step, its time on tensor cores, and its rate or else its idle time."""
     steps = account.steps
     launches = f"{account.launches:,.0f} launch{'' if round(account.launches) == 1 else 'es'}"
-    step = Headline("Step" if steps.repeats else "Whole trace", duration(account.step_us), launches)
+    if len(steps.loading):
+        launches += ", without set-up"
+    step = Headline("Step" if steps.repeats else "Run", duration(account.step_us), launches)
     idle = Headline("GPU idle", percent(account.share("idle")), _main_cause(account) or "of that time")
     if not account.nvidia:
         return [step, Headline("In GEMMs", percent(account.share("gemm")), "of that time"), idle]
@@ -100,8 +102,9 @@ def chart(run: TraceRun, account: Account) -> go.Figure:
                 hoverinfo="text",
             )
     for row, kind in enumerate(kinds, 1):
-        _label(figure, row, account.parts[kind].us / unit_us, account.share(kind), _about(account, kind))
-    whole = "<b>Whole step</b>" if account.steps.repeats else "<b>Whole trace</b>"
+        place = {"x": account.parts[kind].us / unit_us, "y": row} | _beside_its_bar(kind, account.share(kind))
+        figure.add_annotation(text=_about(account, kind), showarrow=False, font_size=12, **place)
+    whole = "<b>Whole step</b>" if account.steps.repeats else "<b>Whole run</b>"
     ticks = {"tickvals": rows, "ticktext": [whole, *(LABELS[kind] for kind in kinds)], "tickfont_size": 12}
     figure.update_yaxes(range=[len(kinds) + 0.6, -0.95], showgrid=False, fixedrange=True, **ticks)
     axis = f"{unit} a step" if account.steps.repeats else unit
@@ -134,11 +137,11 @@ def timeline(run: TraceRun, account: Account, zoom: tuple[float, float] | None) 
     return timeline_figure.chart(run, shown, zoom, title, "Time in the step", notes)
 
 
-def _label(figure: go.Figure, row: int, length: float, share: float, about: str) -> None:
-    """After its bar, or inside one that leaves no room."""
-    side = {"xanchor": "left", "xshift": 4} if share < 0.5 else {"xanchor": "right", "xshift": -4}
-    plate = {} if share < 0.5 else {"bgcolor": "rgba(255,255,255,0.85)", "font_color": "#1F2430"}
-    figure.add_annotation(text=about, x=length, y=row, showarrow=False, font_size=12, **side, **plate)
+def _beside_its_bar(kind: Kind, share: float) -> dict[str, object]:
+    """After it, or inside one that leaves no room."""
+    if share < 0.5:
+        return {"xanchor": "left", "xshift": 4}
+    return {"xanchor": "right", "xshift": -4} | ({} if kind == "idle" else {"font_color": "white"})
 
 
 def _about(account: Account, kind: Kind) -> str:

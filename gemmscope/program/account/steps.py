@@ -95,12 +95,14 @@ def find(trace: Trace, place: Place, rows: pd.DataFrame, *, from_start: bool) ->
 
 
 def _loading(rows: pd.DataFrame) -> np.ndarray:
-    """The long gaps that end with a kernel's first launch, or lie in the set-up before the first matrix kernel."""
+    """The long gaps before a kernel's first launch, and those of the set-up before the first matrix kernel."""
     busy = intervals.union(rows["start"].to_numpy(), rows["end"].to_numpy())
     gaps = np.column_stack([busy[:-1, 1], busy[1:, 0]])
-    firsts = rows["start"][~rows["function"].duplicated() & (rows["function"] != NO_FUNCTION)]
+    kernels = rows[rows["function"] != NO_FUNCTION].sort_values("start")
+    # A library may clear its workspace between loading a kernel and launching it.
+    is_first = np.r_[~kernels["function"].duplicated(), False][np.searchsorted(kernels["start"], gaps[:, 1])]
     is_set_up = gaps[:, 1] <= rows["start"][rows["kind"].isin(PRODUCTS)].min()
-    return gaps[(np.isin(gaps[:, 1], firsts) | is_set_up) & (np.diff(gaps).ravel() > LONG_GAP_US)]
+    return gaps[(is_first | is_set_up) & (np.diff(gaps).ravel() > LONG_GAP_US)]
 
 
 def _candidates(trace: Trace, place: Place, rows: pd.DataFrame, from_start: bool) -> Iterator[_Found]:
@@ -110,6 +112,9 @@ def _candidates(trace: Trace, place: Place, rows: pd.DataFrame, from_start: bool
         marks = [mark for mark in marks if not pauses.is_paused_in(trace, mark)]
         if marks and trace.queued_ns:
             spans = np.array(sorted((mark.start_ns, mark.start_ns + mark.duration_ns) for mark in marks)) / 1000
+            # A step in which a pause began lacks its last launches.
+            began = np.sort([pause.start_ns / 1000 for pause in pauses.of_process(trace, place.process)])
+            spans = spans[np.diff(np.searchsorted(began, spans)).ravel() == 0]
             yield _Found("marks", trace.step_name, np.searchsorted(launched, spans))
     for found in _by_ranges(trace, place, rows):
         # Without launch times a range takes the kernels that ran during it, which shows in uneven steps if it is wrong.

@@ -7,18 +7,23 @@ import plotly.graph_objects as go
 from gemmscope.core.run import Run
 from gemmscope.core.wording import capitalised, duration, shortened
 from gemmscope.present.frame import finish, lines
-from gemmscope.present.style import BLUE, GREY, ORANGE, SKY
+from gemmscope.present.style import BLUE, ORANGE, SKY
 from gemmscope.present.timeline import time_unit
 from gemmscope.program.advise.change import GEMM_TIME, Change
 from gemmscope.program.advise.verdict import Advice
 from gemmscope.program.trials.results import Trials
 
 _MOST_ROWS, _LABEL_LETTERS = 7, 27
+# Darker than the usual grey, so that white words read on it.
+_SLATE = "#6B7280"
 _STYLES: dict[str, dict[str, object]] = {
-    "time": {"color": GREY},
+    "time": {"color": _SLATE},
     "saved in a trial": {"color": BLUE},
     "saved in a replay": {"color": SKY},
-    "at stake, not measured": {"color": ORANGE, "pattern": {"shape": "/", "fillmode": "overlay", "solidity": 0.25}},
+    "at stake, not measured": {
+        "color": ORANGE,
+        "pattern": {"shape": "/", "fillmode": "overlay", "solidity": 0.2, "fgcolor": "white"},
+    },
 }
 
 
@@ -61,7 +66,7 @@ def chart(run: Run, advice: Advice) -> go.Figure:
             )
     for row, bar in enumerate(bars):
         figure.add_annotation(text=bar.words, y=row, showarrow=False, font_size=12, **_beside(bar, longest_us, unit_us))
-    labels = [lines(shortened(bar.label, 2 * _LABEL_LETTERS - 4), width=_LABEL_LETTERS) for bar in bars]
+    labels = [lines(shortened(bar.label, 3 * _LABEL_LETTERS - 12), width=_LABEL_LETTERS) for bar in bars]
     ticks = {"tickvals": list(range(len(bars))), "ticktext": labels, "tickfont_size": 12}
     figure.update_yaxes(range=[len(bars) - 0.45, -0.55], showgrid=False, fixedrange=True, **ticks)
     axis = f"Time ({unit}{' a step' if _has_steps(advice) else ''})" if advice.account else f"GEMM time ({unit})"
@@ -128,8 +133,8 @@ def _beside(bar: _Bar, longest_us: float, unit_us: float) -> dict[str, object]:
         return {"x": bar.from_us / unit_us, "xanchor": "right", "xshift": -4}
     if before + after > 0.55:
         return {"x": bar.to_us / unit_us, "xanchor": "left", "xshift": 4}
-    plate = {"bgcolor": "rgba(255,255,255,0.88)", "font_color": "#1F2430"}
-    return {"x": bar.to_us / unit_us, "xanchor": "right", "xshift": -4} | plate
+    is_dark = bar.series in ("time", "saved in a trial")
+    return {"x": bar.to_us / unit_us, "xanchor": "right", "xshift": -4, "font_color": "white" if is_dark else "#1F2430"}
 
 
 def _notes(advice: Advice, bars: list[_Bar]) -> list[str]:

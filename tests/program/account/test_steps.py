@@ -3,6 +3,8 @@ import random
 import pytest
 
 from gemmscope.program.account import text
+from gemmscope.program.account.ledger import account_of
+from gemmscope.program.trace.spec import Pause
 from tests.program.account.timelines import ADAM, ADD, FORWARD, GEMM, LAYER, TRAINING, Program, time_of
 
 
@@ -95,3 +97,13 @@ def test_only_the_steps_that_the_program_marked_as_steady_count():
     for kind, pause in (("warm_up", 9e5), ("profiled", 500), ("profiled", 500), ("steady", 0), ("steady", 0)):
         program.pause(pause).marked("steps", TRAINING, kind=kind)
     assert found(program) == (2, time_of(TRAINING))
+
+
+def test_a_marked_step_that_a_pause_cut_short_is_left_out():
+    program = Program()
+    for step in (TRAINING, TRAINING, FORWARD):
+        program.marked("steps", step, kind="steady")
+    run = program.run()
+    pause = Pause(0, 1000 * (2 * time_of(TRAINING) + time_of(FORWARD) - 10), 10**9)
+    account = account_of(run.model_copy(update={"results": (run.results[0].model_copy(update={"pauses": (pause,)}),)}))
+    assert (account.steps.count, account.step_us) == (2, pytest.approx(time_of(TRAINING)))
