@@ -92,7 +92,11 @@ _NAMES = [
     *_NORMALIZATIONS,
 ]
 _AFTER_GEMMS = _rules(
-    (r"^Cijk_|GemmUniversal|sy(r2?k|m[mv])|he(r2?k|m[mv])|trm[mv]|^(wg|w)?mma_|^(simt|hybrid)_|_dot(_|$)", "gemm", ""),
+    (
+        r"^Cijk_|GemmUniversal|sy(r2?k|m[mv])|he(r2?k|m[mv])|trm[mv]|^(wg|w)?mma_|^(simt|hybrid)_|^(split|survey)_f32|_dot(_|$)",
+        "gemm",
+        "",
+    ),
     (r"^(split|survey)_f32$", "gemm", ""),
     (r"fft", "other", "fft"),
     (r"(float|half|bfloat)\d*_copy_kernel|convert|\bcast|_cast|quantize", "cast_and_copy", "cast"),

@@ -22,7 +22,7 @@ _NO_STEP = re.compile(r"epoch|warm|^## Call |^Torch-Compiled|^Optimizer\.|DataLo
 # XLA checks each candidate's buffers, and Triton clears L2 before each timing.
 _XLA_CHECKS = re.compile(r"redzone|xla_\w*comparison|buffer_comparator|delay_?kernel", re.IGNORECASE)
 _L2_FLUSH, _FLUSH_US = re.compile(r"FillFunctor<int>"), 10
-_TUNING_LAUNCHES, _FEWEST_TUNING_RUNS = 8, 20
+_TUNING_LAUNCHES, _FEWEST_TUNING_RUNS, _FEWEST_VARIANTS = 8, 20, 60
 # Of the kernels' time, autotuning aside. With less, a loop is only one part of the program.
 # A profile has no set-up to allow for.
 _LEAST_IN_STEPS, _LEAST_IN_A_PROFILE = 0.7, 0.85
@@ -79,7 +79,7 @@ def find(trace: Trace, place: Place, rows: pd.DataFrame, *, from_start: bool) ->
         found = found._replace(windows=_with_work(found.windows, np.r_[0, np.cumsum(is_kernel)]))
         if not len(found.windows):
             continue
-        whole_us = elapsed[-1] - (_autotuning_us(rows, found.windows[0, 0]) if from_start else 0)
+        whole_us = elapsed[-1] - (_autotuning_us(trace, rows, found.windows[0, 0]) if from_start else 0)
         share = float(np.diff(elapsed[found.windows]).sum() / whole_us) if whole_us > 0 else 1.0
         if found.source == "marks" or found.name == _PROFILER_STEP or share >= _LEAST_IN_STEPS:
             spans = _spans(rows, found)
@@ -122,7 +122,7 @@ def _candidates(trace: Trace, place: Place, rows: pd.DataFrame, from_start: bool
             yield found
     places = np.flatnonzero(rows["function"] != NO_FUNCTION)
     kernels = rows.iloc[places]
-    tuned_us = _autotuning_us(kernels, len(kernels)) if from_start else 0
+    tuned_us = _autotuning_us(trace, kernels, len(kernels)) if from_start else 0
     least = _LEAST_IN_STEPS if from_start else _LEAST_IN_A_PROFILE
     # The guess at autotuning may take in the program's own convolutions, so a loop that needs no guess goes first.
     untuned = kernels.assign(length=kernels["length"].mask(kernels["tuning"], 0))
@@ -203,10 +203,17 @@ def _is_tuning(trace: Trace, rows: pd.DataFrame) -> np.ndarray:
     return np.cumsum(edges - np.bincount(signs[1:][is_near] + 1, minlength=len(rows) + 1))[:-1] > 0
 
 
-def _autotuning_us(rows: pd.DataFrame, first: int) -> float:
-    """The tuners' kernels. Before the row `first`, also all that precedes them, and cuDNN's trial convolutions."""
+def _autotuning_us(trace: Trace, rows: pd.DataFrame, first: int) -> float:
+    """The tuners' kernels. Before the row `first`, also all that precedes them, and trial convolutions and GEMMs."""
     place, is_tuning = np.arange(len(rows)), rows["tuning"].to_numpy()
     is_trial = (rows["kind"] == "convolution") | (rows["detail"] == "layout_conversion")
+    is_gemm = rows["kind"] == "gemm"
+    before, after = (
+        {trace.shapes[shape]._replace(grid=(0, 0, 0)) for shape in rows["shape"][is_gemm & part].unique()}
+        for part in (place < first, place >= first)
+    )
+    # Any tuner shows in the many variants of a GEMM that never run again.
+    is_trial |= is_gemm & (len(before - after) >= _FEWEST_VARIANTS)
     is_earlier = place < np.flatnonzero(is_tuning[:first]).max(initial=0)
     is_left_out = is_tuning | is_earlier | (is_trial & (place < first))
     return float(rows["length"][is_left_out & (rows["function"] != NO_FUNCTION)].sum())

@@ -41,8 +41,9 @@ def test_compiling_a_kernel_is_no_part_of_a_single_step():
         [("gemm_fusion_dot", 900), ("RedzoneAllocatorKernel", 9)] * 200,
         [("vectorized_elementwise_kernel<4, FillFunctor<int>>", 80), ("triton_red_fused_sum_1", 900)] * 200,
         [(f"sm90_xmma_wgrad_{number}", 900) for number in range(200)],
+        [(f"gemm_variant_{number // 3}", 900) for number in range(210)],
     ],
-    ids=["XLA", "Triton", "cuDNN"],
+    ids=["XLA", "Triton", "cuDNN", "unknown"],
 )
 def test_autotuning_is_left_out_though_it_takes_longer_than_the_steps(tuning):
     account = Program().launch(tuning).launch(TRAINING, 6).account()
