@@ -1,6 +1,8 @@
 """Watching GPUs from outside, by NVML's GPU performance monitoring (GPM). It loads no CUDA and takes no GPU memory."""
 
 import contextlib
+import functools
+import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,6 +34,7 @@ _METRICS = {
 _SHORTEST_SECONDS = 0.11
 # A little over 100% is the counters' rounding. Far more is a counter that was reset.
 _HIGHEST_PERCENT = 110
+_DEVICE_FILES = "/dev/nvidia"
 
 
 class Meter:
@@ -116,8 +119,18 @@ def _between(earlier: Any, later: Any) -> dict[str, float]:
 def _name(pid: int) -> str:
     """NVML's own name is the command line's first entry: a path, or with a process title the arguments too."""
     with contextlib.suppress(OSError, IndexError):
-        return Path(f"/proc/{pid}/comm").read_text(errors="replace").split()[0][:64]
+        name = Path(f"/proc/{pid}/comm").read_text(errors="replace").split()[0][:64]
+        return name if _may_use_a_gpu(pid, name) else ""
     return ""
+
+
+@functools.lru_cache(1024)
+def _may_use_a_gpu(pid: int, _name: str) -> bool:
+    """In a container NVML may give the host's PID, which may be another process's there. Only ours can be checked."""
+    try:
+        return any(os.path.realpath(file).startswith(_DEVICE_FILES) for file in Path(f"/proc/{pid}/fd").iterdir())
+    except PermissionError:
+        return True
 
 
 def _card(gpu: Any, instance: Any) -> Card:

@@ -44,6 +44,9 @@ def output_path(template: Path, gpu: int | str) -> Path:
 def _number_on_host(gpu: int) -> str:
     """A scheduler that shows each process one GPU makes it GPU 0 of every process."""
     shown = [entry.strip() for entry in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
+    if shown == ["0"]:
+        # With cgroups, Slurm hides the others and sets this for every rank, so all would write one file.
+        return str(_first_set(_LOCAL_RANK))
     return shown[gpu].replace("/", "-") if gpu < len(shown) and shown[gpu] else str(gpu)
 
 

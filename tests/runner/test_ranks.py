@@ -55,6 +55,9 @@ def test_a_rank_of_mpich_or_intel_mpi_inside_a_slurm_job_names_its_file(monkeypa
 def test_a_gpu_is_numbered_as_on_its_host(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "6")
     assert output_path(Path("{gpu}.json"), 0) == Path("6.json")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setenv("SLURM_LOCALID", "3")
+    assert output_path(Path("{gpu}.json"), 0) == Path("3.json")
 
 
 def test_ranks_that_would_share_a_file_are_warned(monkeypatch, capsys):

@@ -49,7 +49,7 @@ def tensor_type(mean: Means) -> str:
 def processes(watched: Watched) -> str:
     largest_first = sorted(watched.processes, key=lambda process: -(process.memory_bytes or 0))
     names = [
-        f"{process.name or 'a process in another container'} (PID {process.pid}"
+        f"{process.name or 'name not known'} (PID {process.pid}"
         + (f", {process.memory_bytes / 2**30:,.1f} GiB)" if process.memory_bytes else ")")
         for process in largest_first
     ]

@@ -1,4 +1,5 @@
 import io
+import os
 import signal
 import socket
 import subprocess
@@ -84,12 +85,15 @@ def test_each_mig_instance_is_watched_by_itself(monkeypatch):
 
 def test_a_process_is_named_without_its_path_or_arguments(monkeypatch, tmp_path):
     command = ["/secret/python --token hunter2", "-c", "input()"]
-    with subprocess.Popen(command, executable=sys.executable, stdin=subprocess.PIPE) as job:
-        install(monkeypatch.setattr, Gpu(pids=[job.pid]))
+    monkeypatch.setattr(gpm, "_DEVICE_FILES", str(device := tmp_path.resolve() / "nvidia0"))
+    with device.open("w") as opened:
+        job = subprocess.Popen(command, executable=sys.executable, stdin=subprocess.PIPE, stdout=opened)
+    with job:
+        install(monkeypatch.setattr, Gpu(pids=[job.pid, os.getpid()]))
         (result := gemmscope.monitor(duration=0.2)).save(tmp_path / "run.json")
         job.kill()
-    (process,) = store.load(tmp_path / "run.json").results[0].processes
-    assert process.name == Path(sys.executable).name[:15]
+    process, bystander = store.load(tmp_path / "run.json").results[0].processes
+    assert process.name == Path(sys.executable).name[:15] and not bystander.name
     assert f"{process.name} (PID {job.pid}, 2.0 GiB)" in str(result)
 
 
