@@ -13,6 +13,8 @@ from gemmscope.core import stats
 DRIFT = 0.02
 # `Drift.share` of streams that run at once: how their blocks interleave differs from process to process.
 SHARING = 0.02
+# `Drift.fixed_us` of a GEMM that launches several kernels, as split-K does.
+SEVERAL_KERNELS_US = 0.3
 # For a whole comparison. Its points share it, so more points get wider margins.
 _FALSE_ALARMS = 0.005
 # Below this time the operands can stay in L2, and where they lie there moves the time by up to 18%.
@@ -32,6 +34,11 @@ class Drift(NamedTuple):
     """The standard deviation of the relative difference between two runs."""
     fixed_us: float = 0.2
     """The same for the part of a launch's time that does not grow with the kernel."""
+
+    @property
+    def common(self) -> float:
+        """The most that this part moves the quantity, as a share. It moves all points of a process the same way."""
+        return 3 * self.fixed_us / max(self.launch_us, _SHORTEST_LAUNCH_US)
 
 
 class Side(NamedTuple):

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from gemmscope.core import roofline, stats
 from gemmscope.core.conditions import Card, Method
-from gemmscope.core.drift import Drift
+from gemmscope.core.drift import SEVERAL_KERNELS_US, Drift
 from gemmscope.core.kernel import Timing
 from gemmscope.core.peaks import peak_of
 from gemmscope.core.wording import duration, figures, rate_unit, series_name
@@ -152,6 +152,8 @@ def rate_text(timing: Timing) -> str:
 
 def metric(timing: Timing, series: str, x: float | str) -> Metric:
     drift = Drift(stats.median(timing.samples_us), timing.placements)
+    if len(timing.kernels) > 1:
+        drift = drift._replace(fixed_us=SEVERAL_KERNELS_US)
     return Metric(series, x, rate_unit([timing.gemm]), rates(timing), drift=drift)
 
 

@@ -50,3 +50,32 @@ def test_one_point_of_50_us_that_is_5_percent_slower_fails(points, trials):
 
 def test_a_gpu_that_is_3_percent_slower_fails():
     assert share_failing(20, 7, lambda times: 1.03 * times) >= 0.9
+
+
+def short_gemms(offset_us, kernels=1, times_us=(14, 15, 16, 17, 18, 20)):
+    """Steady samples, from a process in which every launch takes `offset_us` longer."""
+    results = (
+        Timing(
+            gemm=gemm,
+            samples_us=made_up.samples(time + offset_us),
+            error=0,
+            placements=7,
+            kernels=(made_up.kernel(),) * kernels,
+        )
+        for gemm, time in zip(GEMMS, times_us, strict=False)
+    )
+    return EMPTY.model_copy(update={"results": tuple(results)})
+
+
+def test_a_process_whose_launches_all_take_a_little_longer_is_no_slower_gpu():
+    """Separately started processes on an idle H100 were up to 0.43 µs apart, at all their short points together."""
+    assert matching.compare(short_gemms(0), short_gemms(0.43)).passes
+    assert not matching.compare(short_gemms(0), short_gemms(1)).passes
+
+
+def test_a_gemm_of_two_kernels_may_move_further_than_one_of_one():
+    assert [matching.compare(short_gemms(0, kernels), short_gemms(0.75, kernels)).passes for kernels in (1, 2)] == [
+        False,
+        True,
+    ]
+    assert not matching.compare(short_gemms(0, 2, [50] * 6), short_gemms(0, 2, [50] * 5 + [52.5])).passes

@@ -87,6 +87,5 @@ def _difference(a: Metric, b: Metric, drift: float, points: int) -> Difference:
     outcome: Outcome = "inside the noise"
     if abs(share) > noise:
         outcome = "better" if (share > 0) == a.higher_is_better else "worse"
-    return Difference(
-        a.series, a.x, a.unit, a.samples, b.samples, share, noise, outcome, a.axis, a.higher_is_better, a.role
-    )
+    measured = a.series, a.x, a.unit, a.samples, b.samples
+    return Difference(*measured, share, noise, outcome, a.axis, a.higher_is_better, a.role, a.drift.common)

@@ -47,6 +47,8 @@ class Difference(NamedTuple):
     axis: str
     higher_is_better: bool = True
     role: Role = "point"
+    common: float = 0
+    """The part of the noise that all points of a run share, which no median over them removes."""
 
     @property
     def label(self) -> str:
@@ -104,6 +106,7 @@ class Comparison(NamedTuple):
             return None
         widest = _STEADY_FLOORS * max(self.drift, DRIFT)
         steady = [found for found in self.differences if found.noise <= widest and math.isfinite(found.change)]
+        steady = [found for found in steady if found.common <= max(self.drift, DRIFT)]
         if len(steady) < 2:
             return None
         noise = stats.median([found.noise for found in steady]) / math.sqrt(len(steady))
