@@ -81,8 +81,8 @@ class Activity:
             if not lasting:
                 indices = [index for _, found in group for index in found]
                 first, last = indices[0], indices[-1]
-                # A sample or two on the edge of a phase hold some of it and some of what is next to it.
-                beside = [states[i] for i in (first - 1, last + 1) if 0 <= i < len(states) and len(indices) <= 2]
+                # A sample on the edge of a phase holds some of it and some of what is next to it.
+                beside = [states[i] for i in (first - 1, last + 1) if 0 <= i < len(states) and first == last]
                 mean = dict(zip(names, np.average(values[indices], axis=0, weights=lengths[indices]), strict=True))
                 state = next((state for state in beside if state not in ("idle", "unknown")), state_of(mean))
                 states[first : last + 1] = [state] * len(indices)

@@ -7,6 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from gemmscope.core.activity import THROTTLES
+from gemmscope.core.wording import capitalised
 from gemmscope.present import frame
 from gemmscope.present.style import BLUE, BROWN, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, YELLOW
 from gemmscope.questions.monitor.spec import MonitorRun
@@ -101,7 +102,9 @@ def _phases(gpus: Sequence[Activity]) -> list[go.Bar]:
                     insidetextanchor="middle",
                     textangle=0,
                     hoverinfo="skip",
-                    showlegend=False,
+                    name=capitalised(name),
+                    # The others have the colour of their unit's line.
+                    showlegend=state not in ("tensor", "cuda", "memory"),
                 )
             )
     return bars
