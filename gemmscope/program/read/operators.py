@@ -12,6 +12,7 @@ import pandas as pd
 
 from gemmscope.core.wording import shortened
 from gemmscope.program.read import aten, operator_flop
+from gemmscope.program.read.stacks import BACKWARD, Autograd, Span, Thread
 from gemmscope.program.trace.spec import LONGEST_NAME, Origin
 
 Moments = Sequence[tuple[int, str]]
@@ -22,27 +23,13 @@ _TELLING = re.compile(
     r"aten::(convolution(_backward)?$|_scaled_dot_product_(?!attention_math)|_?linalg_(?!vector|matmul|cross|norm)"
     r"|cholesky|(layer|rms|group|batch|instance)_norm$)"
 )
-_BACKWARD, _MODULE = "autograd::engine::evaluate_function", "nn.Module: "
+_MODULE = "nn.Module: "
 # Older releases list these among the operators.
 _ANNOTATIONS = ("ProfilerStep#", "Optimizer.", "enumerate(DataLoader)")
 _FRAME = re.compile(r"(.*\.py)\((\d+)\): ")
 # The profiler cuts each path down to the part below its entry in sys.path.
 _LIBRARIES = {"torch", "torchvision", "triton", "transformers", "timm", "peft", "accelerate", "diffusers", "deepspeed"}
 _LIBRARIES |= {"lightning", "pytorch_lightning", "tqdm", "numpy", "einops", "site-packages", *sys.stdlib_module_names}
-
-
-class Span(NamedTuple):
-    """A call on the host."""
-
-    start_ns: int
-    end_ns: int
-    name: str
-    role: str
-    """operator, range, module or frame."""
-    inputs: int = -1
-    sequence: int = -1
-    """Autograd's number, which a backward call shares with its forward call."""
-    external_id: int | None = None
 
 
 class Launch(NamedTuple):
@@ -52,32 +39,6 @@ class Launch(NamedTuple):
     """A kernel's. 0 for a copy or a wait."""
     external_id: int | None = None
     """The operator's, for a launch whose own call is not in the trace."""
-
-
-class _Thread:
-    """One thread's calls in order of their starts, each with the call that encloses it."""
-
-    def __init__(self, spans: list[Span]) -> None:
-        self.spans = sorted(spans, key=lambda span: (span.start_ns, -span.end_ns))
-        self._starts = [span.start_ns for span in self.spans]
-        self._parents: list[int] = []
-        running: list[int] = []
-        for index, span in enumerate(self.spans):
-            while running and self.spans[running[-1]].end_ns <= span.start_ns:
-                running.pop()
-            self._parents.append(running[-1] if running else -1)
-            running.append(index)
-
-    def stack(self, time_ns: int) -> list[Span]:
-        """The innermost first."""
-        index, found = bisect.bisect_right(self._starts, time_ns) - 1, []
-        for _ in range(sys.getrecursionlimit()):
-            if index < 0:
-                break
-            if self.spans[index].end_ns >= time_ns:
-                found.append(self.spans[index])
-            index = self._parents[index]
-        return found
 
 
 class HostCalls:
@@ -134,10 +95,11 @@ class HostCalls:
         self, launches: Sequence[Launch], lines: Moments = (), modules: Moments = (), main: Hashable = None
     ) -> list[Origin | None]:
         """`lines` and `modules` are those of the thread `main`. They say more than the profiler's own frames."""
-        threads = {thread: _Thread(spans) for thread, spans in self._spans.items()}
-        by_id, forward = self._index(threads)
+        threads = {thread: Thread(spans) for thread, spans in self._spans.items()}
+        autograd = Autograd(threads)
+        by_id = {span.external_id: (thread, span.start_ns) for thread in threads for span in threads[thread].spans}
         every = (span for spans in self._spans.values() for span in spans)
-        backward_ends = sorted(span.end_ns for span in every if span.name.startswith(_BACKWARD))
+        backward_ends = sorted(span.end_ns for span in every if span.name.startswith(BACKWARD))
 
         def caller(thread: Hashable, time_ns: int, stack: list[Span]) -> tuple[str, str]:
             module, line = ((_at(moments, time_ns) if thread == main else "") for moments in (modules, lines))
@@ -146,13 +108,13 @@ class HostCalls:
         found: list[Origin | None] = []
         longest: dict[tuple[Hashable, Span], tuple[float, int]] = {}
         for index, (thread, time_ns, length, operator_id) in enumerate(launches):
-            if thread is None and operator_id in by_id:
+            if thread is None and operator_id and operator_id in by_id:
                 thread, time_ns = by_id[operator_id]
             stack = threads[thread].stack(time_ns) if thread in threads else []
             operator = _operator(stack, is_kernel=length > 0)
-            backward = next((span for span in stack if span.name.startswith(_BACKWARD)), None)
-            if backward and backward.sequence in forward:
-                forward_thread, forward_ns = forward[backward.sequence]
+            backward = next((span for span in stack if span.name.startswith(BACKWARD)), None)
+            if backward and (forward := autograd.forward_call(stack)):
+                forward_thread, forward_ns = forward[0], forward[1].start_ns
                 module, line = caller(forward_thread, forward_ns, threads[forward_thread].stack(forward_ns))
             else:
                 module, line = caller(main if backward and main is not None else thread, time_ns, stack)
@@ -172,22 +134,6 @@ class HostCalls:
         if key not in self._described:
             self._described[key] = operator_flop.described(operator.name, self.inputs_of(operator))
         return self._described[key]
-
-    @staticmethod
-    def _index(threads: dict[Hashable, _Thread]) -> tuple[dict[int | None, Any], dict[int, Any]]:
-        """The thread and time of each operator by its id, and of each forward call by its sequence number."""
-        by_id, forward = {}, {}
-        for thread, calls in threads.items():
-            backward_until_ns = -(2**63)
-            for span in calls.spans:
-                if span.external_id:
-                    by_id[span.external_id] = thread, span.start_ns
-                if span.name.startswith(_BACKWARD):
-                    backward_until_ns = max(backward_until_ns, span.end_ns)
-                elif span.sequence >= 0 and span.start_ns > backward_until_ns:
-                    # Calls that make no node repeat the number, so the last one made it.
-                    forward[span.sequence] = thread, span.start_ns
-        return by_id, forward  # type: ignore[return-value]
 
 
 def origins(
@@ -225,7 +171,7 @@ def external_id(arguments: dict[str, Any]) -> int | None:
 
 def _operator(stack: list[Span], *, is_kernel: bool) -> Span | None:
     """A wait or a copy goes by the operator that the program called, such as `aten::item`."""
-    operators = [span for span in stack if span.role == "operator" and not span.name.startswith(_BACKWARD)]
+    operators = [span for span in stack if span.role == "operator" and not span.name.startswith(BACKWARD)]
     if not is_kernel:
         operators = [span for span in reversed(operators) if span.name.startswith("aten::")] or operators
     elif operators and operators[0].name != "aten::copy_":

@@ -10,8 +10,8 @@ from gemmscope.core.gemm import Gemm
 from gemmscope.core.wording import counted
 from gemmscope.program.read import aten
 from gemmscope.program.read.calls import ReadCall
-from gemmscope.program.read.operators import Span
 from gemmscope.program.read.profiler_events import Events, Work
+from gemmscope.program.read.stacks import Span
 from gemmscope.program.trace.spec import NO_GEMM, TracedGemm
 
 # PyTorch's own kernels copy or scale a GEMM's operands.

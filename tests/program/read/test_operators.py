@@ -1,5 +1,6 @@
 """Operators, modules, lines and FLOPs from PyTorch's profiler, and the forms that its files take."""
 
+import collections
 import gzip
 import json
 
@@ -158,3 +159,32 @@ def test_a_real_profile_agrees_with_pytorchs_own_count_of_flops(tmp_path):
         ("backward", "Conv1d_0"),
     ]
     assert update.phase == "optimizer"
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpointed_blocks_products_keep_their_own_modules(tmp_path, reentrant):
+    torch = pytest.importorskip("torch")
+    from torch.utils.checkpoint import checkpoint
+
+    blocks = [torch.nn.Sequential(*(torch.nn.Linear(8, 8) for _ in range(3)), torch.nn.Tanh()) for _ in range(2)]
+    with torch.profiler.profile(record_shapes=True, with_stack=True) as recorded:
+        values = torch.ones(4, 8, requires_grad=True)
+        for block in blocks:
+            values = checkpoint(block, values, use_reentrant=reentrant)
+        values.sum().backward()
+    recorded.export_chrome_trace(str(tmp_path / "p.json"))
+    document = json.loads((tmp_path / "p.json").read_text(), strict=False)
+    # On a GPU the backward pass has a thread of its own, whose modules the agent does not see.
+    began = min(event["ts"] for event in document["traceEvents"] if event.get("name", "").startswith("autograd::"))
+    events = [
+        event for event in document["traceEvents"] if event.get("cat") != "python_function" or event["ts"] < began
+    ]
+    products = [event for event in events if event.get("name") in ("aten::mm", "aten::addmm")]
+    times = [document["baseTimeNanoseconds"] + round(1000 * event["ts"]) + 1 for event in products]
+    launches = pd.DataFrame({"launched_ns": times, "thread": [event["tid"] for event in products], "length": 1})
+    found = operators.origins(json.dumps(document | {"traceEvents": events}).encode(), launches)
+    # Each layer's forward product, the same again, and two gradients.
+    assert collections.Counter(origin.module.rpartition(".")[2] for origin in found) == {
+        f"Linear_{number}": 4 for number in range(6)
+    }
