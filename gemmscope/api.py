@@ -17,14 +17,14 @@ from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.run import Run, Spec
 from gemmscope.doctor.checks import NoGpu, open_gpus
-from gemmscope.program import advising
+from gemmscope.program import advising, following
 from gemmscope.program.advise.measure import has_points
 from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.read import asking
 from gemmscope.program.read.tally import Tally
-from gemmscope.program.record import programs
 from gemmscope.program.result import ProgramResult, result_of
 from gemmscope.program.shapes.spec import FileSource, PresetSource
+from gemmscope.program.trials.starting import COMPILE_LIMIT_SECONDS
 from gemmscope.questions.compare.comparison import compare as compare
 from gemmscope.questions.gemm.spec import GemmListSpec
 from gemmscope.questions.modes.spec import ModesSpec
@@ -166,8 +166,10 @@ def shapes(
 def advise(
     program: _Path,
     *arguments: _Path | int | float,
+    trials: bool = False,
     module: bool = False,
     skip: float = 0,
+    duration: float = 0,
     tokens: int | None = None,
     backward: bool = False,
     dtype: str | None = None,
@@ -177,14 +179,16 @@ def advise(
     """Say where a program's step goes and what to change, as in `advise("train.py", "--steps", 20)`.
 
     `program` may also be a trace, log, table or config.json. A trace needs no GPU.
+    `trials` is the command's `--try`: it alters the running program, and ends it early.
     """
     words = [str(word) if isinstance(word, int | float) else os.fspath(word) for word in (program, *arguments)]
     reading = advising.Reading(tokens, backward, dtype, column_major)
-    if source := advising.file_to_read(words, reading, module=module, run_options=bool(skip)):
+    if source := advising.file_to_read(words, reading, module=module, run_options=bool(skip or duration or trials)):
         return _advice_on(advising.of_file(source), gpu)
-    ran = programs.run(words, module=module, skip=skip)
-    if not (subject := advising.of_program(ran)):
-        raise MeasurementError(ran.why_no_run)
+    limit = COMPILE_LIMIT_SECONDS if trials else None
+    followed = following.run(words, module=module, skip=skip, duration=duration, compile_limit=limit)
+    if not (subject := advising.of_program(followed)):
+        raise MeasurementError(followed.ran.why_no_run)
     return _advice_on(subject, gpu)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gemmscope.core.base import Refusal
 from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
+from gemmscope.program.following import Followed
 from gemmscope.program.read import asking, files
 from gemmscope.program.read.tally import Skipped, Understood
 from gemmscope.program.record import programs
@@ -55,6 +56,9 @@ def of_file(source: FileSource) -> Subject:
     return Subject(AdviseSpec(source=source, traced=found))
 
 
-def of_program(ran: programs.Ran) -> Subject | None:
+def of_program(followed: Followed) -> Subject | None:
     """None where nothing was recorded, for the reason in `ran.why_no_run`."""
-    return Subject(AdviseSpec.of_trace(ran.run)) if ran.run else None
+    if not (run := followed.ran.run):
+        return None
+    measured = {"trials": followed.trials, "untraced_step": followed.untraced_step, "notes": followed.notes}
+    return Subject(AdviseSpec.of_trace(run).model_copy(update=measured))

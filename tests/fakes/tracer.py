@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
-_FOLDER = "GEMMSCOPE_TEST_TRACE_FOLDER"
+_FOLDER = "GEMMSCOPE_TRACE_FOLDER"
 _ROOT = str(Path(__file__).parents[2])
 _open = []
 

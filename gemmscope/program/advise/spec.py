@@ -50,7 +50,7 @@ class AdviseSpec(Spec):
 
     def arguments(self) -> list[str]:
         if isinstance(self.source, TraceSpec):
-            return self.source.arguments()
+            return [*(["--try"] if self.trials else []), *self.source.arguments()]
         file, *options = self.source.arguments()
         return [*options, file]
 

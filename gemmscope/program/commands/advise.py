@@ -11,13 +11,14 @@ from gemmscope.core.run import Run
 from gemmscope.core.wording import printable
 from gemmscope.doctor.checks import NoGpu
 from gemmscope.present import cautions, spreadsheet
-from gemmscope.program import advising
+from gemmscope.program import advising, following
 from gemmscope.program.advise import figures
 from gemmscope.program.advise import verdict as analysis
 from gemmscope.program.advise.measure import has_points
 from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
 from gemmscope.program.commands import running
-from gemmscope.program.record import programs
+from gemmscope.program.trials.starting import COMPILE_LIMIT_SECONDS
+from gemmscope.program.trials.text import as_text
 from gemmscope.runner.ranks import output_path
 from gemmscope.runs import saved, store
 from gemmscope.terminal.execute import Common, execute, tolerating_a_closed_pipe
@@ -31,6 +32,14 @@ def advise(
         typer.Argument(help="A Python script or a command to run, or a trace, log, table or config.json to read."),
     ],
     arguments: running.Arguments = None,
+    try_remedies: Annotated[
+        bool,
+        typer.Option("--try", help="Time remedies in the running PyTorch program. This alters it, and ends it early."),
+    ] = False,
+    compile_limit: Annotated[
+        float | None,
+        typer.Option(min=1, metavar="SECONDS", help=f"For each trial of --try; {COMPILE_LIMIT_SECONDS} by default."),
+    ] = None,
     module: running.Module = False,
     skip: running.Skip = 0,
     duration: running.Duration = 0,
@@ -43,19 +52,28 @@ def advise(
 ) -> None:
     """Run or read a program, replay its GEMMs, and measure what each remedy saves. Options go before its name."""
     words = [script, *(arguments or ())]
+    if compile_limit and not try_remedies:
+        raise Refusal("--compile-limit is for --try")
     running.check_output(common.output, words)
     reading = advising.Reading(tokens, backward, dtype, column_major)
-    if source := advising.file_to_read(words, reading, module=module, run_options=bool(skip or duration)):
+    if source := advising.file_to_read(
+        words, reading, module=module, run_options=bool(skip or duration or try_remedies)
+    ):
         _replay(advising.of_file(source), common)
         return
     # With --csv, standard output holds the table alone.
     stdout = 2 if common.csv else None
-    advise_on(programs.run(words, module=module, skip=skip, duration=duration, sampled=True, stdout=stdout), common)
+    limit = (compile_limit or COMPILE_LIMIT_SECONDS) if try_remedies else None
+    followed = following.run(words, module=module, skip=skip, duration=duration, stdout=stdout, compile_limit=limit)
+    advise_on(followed, common)
 
 
-def advise_on(ran: programs.Ran, common: Common) -> None:
+def advise_on(followed: following.Followed, common: Common) -> None:
     """Exits with the program's status, if that failed."""
-    if not (subject := advising.of_program(ran)):
+    ran = followed.ran
+    if not (subject := advising.of_program(followed)):
+        if followed.trials and followed.trials.baseline and not common.csv:
+            print(as_text(followed.trials))
         print(f"gemmscope: {ran.why_no_run}", file=sys.stderr)
         sys.exit(ran.status or 1)
     if not common.csv:

@@ -1,6 +1,5 @@
 """Makes a result of the agents' reports, however the program ended."""
 
-from pathlib import Path
 from typing import Any
 
 from gemmscope.program.trials import events
@@ -8,24 +7,20 @@ from gemmscope.program.trials.agent import timing
 from gemmscope.program.trials.events import Event
 from gemmscope.program.trials.results import LONGEST_TEXT, MOST_LINES, StepTime, Trial, Trials
 
-_USUAL_STEPS_IN_ALL = 150
+_USUAL_STEPS_IN_ALL, _MOST_NOTES = 150, 4
 
 
-def trials(folder: Path, ending: str = "", *, interrupted: bool = False) -> Trials:
-    """`ending` says how the program failed, if it did. `interrupted` says that it was told to end."""
-    reports = events.leading(events.by_process(folder))
+def trials(reports: list[Event], ending: str = "") -> Trials:
+    """`ending` says how the program failed, if it did."""
     found, plan, baseline = (events.last(reports, kind) for kind in ("found", "plan", "baseline"))
     finished = [trial_of(event) for event in events.of_kind(reports, "trial")]
-    unfinished = _unfinished(reports, "" if interrupted else ending)
+    unfinished = _unfinished(reports, ending)
     is_done = bool(events.last(reports, "done"))
     begun = {trial.remedy for trial in (*finished, *unfinished)}
     waiting = [
         Trial(**remedy, outcome="not_reached") for remedy in plan.get("remedies", ()) if remedy["remedy"] not in begun
     ]
     every = (*finished, *unfinished, *waiting)
-    notes = [event["text"] for event in events.of_kind(reports, "note")]
-    if not found:
-        notes.append(_why_no_step(reports))
     stopped = is_done or not found or any(trial.outcome in ("crashed", "timed_out") for trial in unfinished)
     return Trials(
         step=found.get("step", "")[:LONGEST_TEXT],
@@ -35,13 +30,17 @@ def trials(folder: Path, ending: str = "", *, interrupted: bool = False) -> Tria
         output_noise=max((event.get("output_noise") or 0 for event in reports), default=0),
         ranks=plan.get("ranks", 1),
         steps_needed=0 if stopped else _steps_needed(plan, bool(baseline), every),
-        notes=tuple(note[:LONGEST_TEXT] for note in dict.fromkeys(notes))[:12],
+        notes=notes(reports) if found else (*notes(reports), _why_no_step(reports)),
     )
 
 
-def untraced_step(folder: Path) -> StepTime | None:
+def notes(reports: list[Event]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(event["text"][:LONGEST_TEXT] for event in events.of_kind(reports, "note")))[:_MOST_NOTES]
+
+
+def untraced_step(reports: list[Event]) -> StepTime | None:
     """Under a plain `advise`, the steps that ran while the recorder was paused."""
-    samples = events.last(events.leading(events.by_process(folder)), "timed").get("samples", ())
+    samples = events.last(reports, "timed").get("samples", ())
     return StepTime(**timing.summarize(samples)._asdict()) if len(samples) >= 2 and min(samples) > 0 else None
 
 
@@ -63,8 +62,9 @@ def _unfinished(reports: list[Event], ending: str) -> list[Trial]:
         return []
     if events.last(reports, "stuck"):
         return [trial_of(latest | {"outcome": "timed_out", "detail": "compiling could not be interrupted"})]
-    if ending:
-        return [trial_of(latest | {"outcome": "crashed", "detail": events.last(reports, "raised").get("text", ending)})]
+    cause = events.last(reports, "raised").get("text", ending)
+    if ending and not cause.startswith("KeyboardInterrupt"):
+        return [trial_of(latest | {"outcome": "crashed", "detail": cause})]
     return [trial_of(latest | {"outcome": "not_reached"})]
 
 

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from gemmscope.core.base import Frozen
+from gemmscope.core.paths import without_homes
 
 LONGEST_TEXT, MOST_LINES, MOST_TRIALS = 400, 60, 40
 _Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
@@ -35,7 +36,7 @@ class Trial(Frozen):
     series: Literal["everything", "same_precision"] = "everything"
     """The second runs only where the first kept a remedy that lowers the precision."""
     outcome: Outcome
-    detail: _Text = ""
+    detail: Annotated[_Text, AfterValidator(without_homes)] = ""
     """The error, or why the remedy was not tried."""
     lowers_precision: bool = False
     on: Annotated[tuple[_Text, ...], Field(max_length=MOST_TRIALS)] = ()
@@ -69,7 +70,7 @@ class Trials(Frozen):
     ranks: PositiveInt = 1
     steps_needed: NonNegativeInt = 0
     """About how many more steps the rest of the trials need, where the program ended before them."""
-    notes: Annotated[tuple[_Text, ...], Field(max_length=12)] = ()
+    notes: Annotated[tuple[Annotated[_Text, AfterValidator(without_homes)], ...], Field(max_length=12)] = ()
     """Sentences without their full stops."""
 
     @property

@@ -1,12 +1,13 @@
 """Has a program load the agent, and says what the trials are doing while it runs."""
 
+import math
 import os
 import sys
 import time
 from pathlib import Path
 
 from gemmscope.core.wording import printable
-from gemmscope.program.trials import agent, events, reading, text
+from gemmscope.program.trials import agent, reading, text
 from gemmscope.program.trials.events import Event
 
 COMPILE_LIMIT_SECONDS = 300
@@ -14,7 +15,7 @@ NOTICE = (
     "--try switches remedies on in the running program, so the weights, checkpoints and logs of this run will differ "
     "from a normal run's. The program is ended after the last trial."
 )
-_POLL_SECONDS, _SECONDS_BETWEEN_REMINDERS = 0.5, 15
+_SECONDS_BETWEEN_REMINDERS, _SECONDS_TO_FIND_A_STEP = 15, 60
 
 
 def environment(*, compile_limit: float | None = None, skip: float = 0) -> dict[str, str]:
@@ -31,34 +32,31 @@ class Progress:
     def __init__(self, compile_limit: float) -> None:
         self._compile_limit = compile_limit
         self._shown: list[Event] = []
-        self._polled = self._began = self._reminded = 0.0
-        self.done_for = 0.0
-        """The seconds since the last trial ended."""
+        self._began = self._reminded = time.monotonic()
 
-    def poll(self, folder: Path, *, now: bool = False) -> None:
-        if time.monotonic() - self._polled < _POLL_SECONDS and not now:
-            return
-        self._polled = time.monotonic()
-        reports = events.leading(events.by_process(folder))
-        news = [event for event in reports if _line(event) and _line(event) not in map(_line, self._shown)]
-        for event in news:
-            _say(_line(event))
-            self._began = self._reminded = self._polled
-        self._shown += news
-        running = self._shown[-1] if self._shown else {}
-        if events.last(reports, "done"):
-            self.done_for = self._polled - self._began
-        elif running.get("compiles") and self._polled - self._reminded >= _SECONDS_BETWEEN_REMINDERS:
-            self._reminded = self._polled
-            _say(f"  compiling, {self._polled - self._began:.0f} s of at most {self._compile_limit:g} s")
+    def show(self, reports: list[Event]) -> None:
+        now, shown = time.monotonic(), set(map(_line, self._shown))
+        for event in reports:
+            if _line(event) and _line(event) not in shown:
+                _say(_line(event))
+                self._shown.append(event)
+                self._began = self._reminded = now
+        if not self._shown and now - self._began >= _SECONDS_TO_FIND_A_STEP:
+            self._began = math.inf
+            _say("No PyTorch step has run yet. Ctrl-C ends the program, and goes on to the advice without trials.")
+        is_compiling = self._shown and self._shown[-1].get("compiles")
+        if is_compiling and now - self._reminded >= _SECONDS_BETWEEN_REMINDERS:
+            self._reminded = now
+            _say(f"  compiling, {now - self._began:.0f} s of at most {self._compile_limit:g} s")
 
 
 def _line(event: Event) -> str:
     series = " with the precision unchanged" if event.get("series") == "same_precision" else ""
     if event["event"] == "found":
         return f"A step ends with {event['step']}."
-    if event["event"] == "baseline":
-        return f"As it is, a step takes {text.ms(event['ms'])} ms."
+    if event["event"] == "baseline" and event["stage"] != "so far":
+        how = "As it is" if event["stage"] == "first" else "  Timed again without remedies"
+        return f"{how}, a step takes {text.ms(event['ms'])} ms."
     if event["event"] == "trying":
         return f"Trying {event['title']}{series}."
     if event["event"] == "trial" and event["outcome"] != "not_applicable":

@@ -2,9 +2,9 @@
 
 import textwrap
 
-from gemmscope.program.trials.results import Trial, Trials
+from gemmscope.program.trials.results import StepTime, Trial, Trials
 
-_WIDTH = 120
+_WIDTH, _VISIBLE_ERROR = 120, 0.02
 # Rounding to bf16 alone moves a deep model's outputs by about 1%.
 _LARGE_CHANGE, _ROUNDING = 0.05, 1e-5
 _FAILURES = {"raised": "raised", "nan": "gave NaN", "timed_out": "timed out", "crashed": "crashed the program"}
@@ -75,7 +75,7 @@ def _table(trials: Trials) -> str:
     assert trials.baseline
     rows = [
         ("", "ms a step", "peak GiB", "outputs moved", ""),
-        ("As it is", ms(trials.baseline.ms), _gib(trials.baseline.peak_bytes), "", ""),
+        ("As it is", _with_error(trials.baseline), _gib(trials.baseline.peak_bytes), "", ""),
     ]
     tried = [trial for trial in trials.trials if trial.outcome not in ("not_applicable", "not_reached")]
     for series in ("everything", "same_precision"):
@@ -84,7 +84,7 @@ def _table(trials: Trials) -> str:
             rows.append(("Again, with the precision unchanged:", "", "", "", ""))
         rows += map(_row, members)
     width = max(len(row[0]) for row in rows)
-    return "\n".join(f"  {a:<{width}}  {b:>9}  {c:>8}  {d:>13}  {e}".rstrip() for a, b, c, d, e in rows)
+    return "\n".join(f"  {a:<{width}}  {b:>11}  {c:>8}  {d:>13}  {e}".rstrip() for a, b, c, d, e in rows)
 
 
 def _row(trial: Trial) -> tuple[str, str, str, str, str]:
@@ -94,7 +94,7 @@ def _row(trial: Trial) -> tuple[str, str, str, str, str]:
         trial.outcome, "no measurable gain"
     )
     compiling = f", compiled in {trial.compile_seconds:.0f} s" if trial.compile_seconds >= 1 else ""
-    figures = ms(trial.after.ms), _gib(trial.after.peak_bytes), _change(trial.output_change)
+    figures = _with_error(trial.after), _gib(trial.after.peak_bytes), _change(trial.output_change)
     return f"+ {trial.title}", *figures, verdict + compiling
 
 
@@ -124,6 +124,11 @@ def _not_tried(trials: Trials) -> list[str]:
             reasons.setdefault(outcome(trial), []).append(trial.title)
     listed = "; ".join(f"{', '.join(names)} ({reason})" for reason, names in reasons.items())
     return [f"Not tried: {listed}."] if listed else []
+
+
+def _with_error(time: StepTime) -> str:
+    decimals = len(ms(time.ms).partition(".")[2])
+    return f"{ms(time.ms)} ± {time.error_ms:.{decimals}f}" if time.error_ms > _VISIBLE_ERROR * time.ms else ms(time.ms)
 
 
 def _gib(size: int) -> str:

@@ -17,6 +17,7 @@ from tests.fakes import tracer
 def command(tmp_path, monkeypatch, capfd):
     """Runs a command line in `tmp_path`, and captures the program's output with its own."""
     monkeypatch.setattr(tracing, "load_tracer", lambda: tracer)
+    monkeypatch.setenv("PYTHONPATH", tracer.environment(tmp_path, sampled=False)["PYTHONPATH"])
     monkeypatch.chdir(tmp_path)
 
     def call(*words):

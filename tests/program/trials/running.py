@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gemmscope.program.trials import agent, starting
+from gemmscope.program.trials import agent, events, starting
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -17,3 +17,7 @@ def run(folder, *words, compile_limit=None, **variables):
         environment |= starting.environment(compile_limit=compile_limit) | {agent.FOLDER_VARIABLE: str(folder)}
     command = [sys.executable, *map(str, words)]
     return subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True, timeout=240)
+
+
+def reports(folder):
+    return events.leading(events.by_process(folder))

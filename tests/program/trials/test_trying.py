@@ -1,7 +1,7 @@
 import pytest
 
 from gemmscope.program.trials import reading, text
-from tests.program.trials.running import PROGRAMS, run
+from tests.program.trials.running import PROGRAMS, reports, run
 
 pytest.importorskip("torch")
 pytestmark = pytest.mark.torch
@@ -20,7 +20,7 @@ def tried(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tried")
     done = run(folder, PACED, 1000, compile_limit=NO_TIME)
     assert done.returncode == 0, done.stderr
-    return folder, reading.trials(folder)
+    return folder, reading.trials(reports(folder))
 
 
 @pytest.mark.xdist_group("tried")
@@ -61,7 +61,7 @@ def test_the_lines_do_in_the_script_what_the_trial_did(tried, tmp_path):
 def test_nan_never_reaches_the_weights_and_results_survive_a_crash(tmp_path):
     done = run(tmp_path, PACED, 1000, "nan", "nan_gradients", "crash", compile_limit=NO_TIME)
     assert done.returncode == -6, done.stderr
-    trials = reading.trials(tmp_path, "signal 6 (Aborted)")
+    trials = reading.trials(reports(tmp_path), "signal 6 (Aborted)")
     found = outcomes(trials)
     assert [found[key] for key in ("tf32", "bf16", "channels_last")] == ["nan", "nan", "kept"]
     assert (found["fused_optimizer"], found["compile"]) == ("crashed", "not_reached")
@@ -75,7 +75,7 @@ def test_ranks_drop_together_what_fails_on_one_and_a_short_program_is_told_what_
         tmp_path, *launcher, "--rdzv-endpoint", "127.0.0.1:0", PACED, 1000, "raise_on_rank_1", "end", compile_limit=60
     )
     assert done.returncode == 0, done.stderr
-    trials = reading.trials(tmp_path)
+    trials = reading.trials(reports(tmp_path))
     bf16 = next(trial for trial in trials.trials if trial.remedy == "bf16")
     assert (trials.ranks, bf16.outcome, bf16.detail) == (2, "raised", "ValueError: no bf16 here")
     assert outcomes(trials)["tf32"] == "kept"

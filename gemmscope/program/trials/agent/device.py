@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 
 TYPE = "cuda" if torch.version.cuda else "cpu"
+# A script may name its GPU without making it the current one, which must then be left untouched.
+_used = torch.device(TYPE)
+
+
+def follow(weights: Iterable[torch.Tensor]) -> None:
+    global _used
+    _used = next((weight.device for weight in weights if weight.device.type == TYPE), _used)
+
+
+def is_before_ampere() -> bool:
+    return TYPE == "cuda" and torch.cuda.get_device_capability(_used) < (8, 0)
 
 
 def in_use() -> bool:
@@ -24,7 +36,7 @@ def mark() -> Any:
     if TYPE == "cpu":
         return time.perf_counter()
     event = torch.cuda.Event(enable_timing=True)
-    event.record()
+    event.record(torch.cuda.current_stream(_used))
     return event
 
 
@@ -46,7 +58,7 @@ def ms_between(earlier: Any, later: Any) -> float:
 
 def reset_peak() -> None:
     if TYPE == "cuda":
-        torch.cuda.reset_peak_memory_stats()
+        torch.cuda.reset_peak_memory_stats(_used)
 
 
 def peak_bytes() -> int:
@@ -55,8 +67,12 @@ def peak_bytes() -> int:
     # A CUDA graph's activations lie in a pool of its own, and do not count as allocated while it is replayed.
     pools = [segment for segment in torch.cuda.memory_snapshot() if any(segment.get("segment_pool_id", ()))]
     in_pools = sum(segment["total_size"] - segment["allocated_size"] for segment in pools)
-    return max(torch.cuda.max_memory_allocated(), torch.cuda.memory_allocated() + in_pools)
+    return max(torch.cuda.max_memory_allocated(_used), torch.cuda.memory_allocated(_used) + in_pools)
 
 
 def same_random_numbers_afterwards() -> Any:
-    return torch.random.fork_rng(devices=[torch.cuda.current_device()] if TYPE == "cuda" else [])
+    return torch.random.fork_rng(devices=[_used] if TYPE == "cuda" else [])
+
+
+def draw_a_random_number() -> None:
+    torch.rand(1, device=_used)

@@ -49,7 +49,7 @@ class Snapshot:
 def rehearse(model: Any, arguments: Any, *, other_random_numbers: bool = False) -> list[torch.Tensor]:
     with _undone(model, arguments):
         if other_random_numbers:
-            torch.rand(1, device=device.TYPE)
+            device.draw_a_random_number()
         args, kwargs = copy_of_state(arguments)
         return sample(hooks.call_unseen(model, *args, **kwargs))
 

@@ -19,10 +19,10 @@ import torch
 
 from . import hooks, source
 from .channel import PROFILE_SUFFIX, Channel
-from .dynamo import never_compile
+from .dynamo import never_compile, set_eval_frame
 
-# The profiler keeps every operator in memory, so a long step is cut short.
-_LONGEST_NS, _MOST_LINES = 10 * 10**9, 200_000
+# The profiler keeps every operator in memory, so it stops in a long step, or where no step follows.
+_LEAST_NS, _LONGEST_NS, _MOST_SLOWDOWN, _MOST_LINES = 2 * 10**9, 10 * 10**9, 10, 200_000
 _LOG_VARIABLE = "KINETO_LOG_LEVEL"
 
 
@@ -30,7 +30,7 @@ class Profiler:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._profile: Any = None
-        self._thread, self._began_ns = 0, 0
+        self._thread, self._began_ns, self._until_ns = 0, 0, 0
         self._lines: list[tuple[int, str, int]] = []
         self._modules: list[tuple[int, str]] = []
         self._entered: list[str] = []
@@ -53,7 +53,7 @@ class Profiler:
 
         torch.autograd.profiler.profile._prepare_trace = stop_ours_and_prepare
 
-    def start(self) -> bool:
+    def start(self, expected_ms: float) -> bool:
         if self._program_has_its_own or torch.autograd._profiler_enabled():
             self._channel.send("note", text="The program runs a profiler of its own, so its kernels have no operators")
             return False
@@ -65,6 +65,7 @@ class Profiler:
         with _quietly():
             self._profile.__enter__()
         self._thread, self._began_ns = threading.get_native_id(), time.time_ns()
+        self._until_ns = self._began_ns + min(_LEAST_NS + round(_MOST_SLOWDOWN * expected_ms * 1e6), _LONGEST_NS)
         self._lines, self._modules, self._entered = [], [], []
         hooks.thread.on_module = self._on_module
         # A debugger or a coverage tool keeps its place.
@@ -76,7 +77,7 @@ class Profiler:
         return True
 
     def stop_if_too_long(self) -> None:
-        if self._profile and time.time_ns() - self._began_ns > _LONGEST_NS:
+        if self._profile and time.time_ns() > self._until_ns:
             self.stop()
 
     def stop(self) -> None:
@@ -84,10 +85,12 @@ class Profiler:
             return
         self.stop_noting()
         profile, self._profile, ended_ns = self._profile, None, time.time_ns()
-        self.path = self._channel.path(PROFILE_SUFFIX)
-        with _quietly():
+        path = self._channel.path(PROFILE_SUFFIX)
+        # This may run in the middle of the program's own line, which a full disk must not fail.
+        with _quietly(), contextlib.suppress(OSError, RuntimeError):
             profile.__exit__(None, None, None)
-            profile.export_chrome_trace(str(self.path))
+            profile.export_chrome_trace(str(path))
+        self.path = path if path.exists() else None
         self._channel.send(
             "profiled",
             from_ns=self._began_ns,
@@ -120,7 +123,7 @@ class Profiler:
     def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
         # Nothing here calls a Python function, which torch.compile would try to compile.
         file = frame.f_code.co_filename
-        if file.startswith(source.LIBRARY_STARTS) or len(self._lines) > _MOST_LINES:
+        if file.startswith(source.LIBRARY_STARTS):
             return None
         for part in source.LIBRARY_PARTS:
             if part in file:
@@ -133,8 +136,16 @@ class Profiler:
             running = frame.f_back
             while running and running.f_trace is None:
                 running = running.f_back
-        if running and len(self._lines) <= _MOST_LINES:
-            self._lines.append((time.time_ns(), running.f_code.co_filename, running.f_lineno))
+        now_ns = time.time_ns()
+        if running:
+            self._lines.append((now_ns, running.f_code.co_filename, running.f_lineno))
+        if now_ns > self._until_ns or len(self._lines) > _MOST_LINES:
+            compiler = set_eval_frame(None)
+            try:
+                self.stop()
+            finally:
+                set_eval_frame(compiler)
+            return None
         return self._on_line
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import json
 import math
@@ -62,7 +63,13 @@ class Program:
         self.is_compiled = dynamo.graphs_compiled() > 0
         self.has_fixed_shapes = all(len(calls.shapes.get(id(model), ())) == 1 for model in self.models)
         self._read_objects()
-        self._read_profile(session)
+        # Without a readable profile, whatever may pay is tried.
+        in_fp32 = any(weight.dtype == torch.float32 for model in self.models for weight in model.parameters())
+        self.has_fp32_gemms = self.has_fp32_convolutions = in_fp32
+        self.waits_in_a_model = True
+        if session.profiler.path:
+            with contextlib.suppress(json.JSONDecodeError):
+                self._read_profile(json.loads(session.profiler.path.read_text(errors="replace"), strict=False), session)
         # These are learnt in the trials.
         self.graph_breaks: int | None = None
         """None until torch.compile has run."""
@@ -84,13 +91,7 @@ class Program:
         self.prefetched = max((loader._num_workers * loader._prefetch_factor for loader in loaders), default=0)
         self.scales_gradients = any(isinstance(subject, wanted[1]) and subject.is_enabled() for subject in found)
 
-    def _read_profile(self, session: Session) -> None:
-        if not session.profiler.path:
-            in_fp32 = any(weight.dtype == torch.float32 for model in self.models for weight in model.parameters())
-            self.has_fp32_gemms = self.has_fp32_convolutions = in_fp32
-            self.waits_in_a_model = True
-            return
-        profile = json.loads(session.profiler.path.read_text(errors="replace"), strict=False)
+    def _read_profile(self, profile: dict[str, Any], session: Session) -> None:
         elements: Counter[tuple[bool, bool]] = Counter()
         self.waits_in_a_model = False
         for event in profile["traceEvents"]:

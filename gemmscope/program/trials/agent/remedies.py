@@ -42,6 +42,8 @@ class Tf32(Remedy):
     def obstacle(self, program: Program, kept: Sequence[Remedy]) -> str:
         if not program.has_fp32_gemms:
             return "the step has no FP32 GEMMs to speak of"
+        if device.is_before_ampere():
+            return "this GPU is older than Ampere"
         return "TF32 is on already" if _tf32_is_on() else ""
 
     def switched_on(self, program: Program, beside: Sequence[Remedy]) -> contextlib.AbstractContextManager[None]:
@@ -76,8 +78,8 @@ class Bf16(Remedy):
     def obstacle(self, program: Program, kept: Sequence[Remedy]) -> str:
         if not (program.has_fp32_gemms or program.has_fp32_convolutions):
             return "the step's GEMMs and convolutions are not in FP32"
-        if device.TYPE == "cuda" and torch.cuda.get_device_capability() < (8, 0):
-            return "this GPU has no bf16 tensor cores"
+        if device.is_before_ampere():
+            return "this GPU is older than Ampere"
         return "" if program.models else _NO_MODEL
 
     @contextlib.contextmanager

@@ -18,6 +18,7 @@ import torch
 from . import device, dynamo, hooks, source
 from .channel import Channel, first_line
 from .profiling import Profiler
+from .recorder import Recorder
 from .steps import Event, StepFinder
 
 
@@ -40,7 +41,8 @@ Script = Generator[None, Step, None]
 
 class Session:
     def __init__(self, channel: Channel, script: Callable[[Session], Script], from_ns: int) -> None:
-        self.channel, self.profiler = channel, Profiler(channel)
+        self.channel, self.profiler, self.recorder = channel, Profiler(channel), Recorder()
+        self.last_step_ms = 0.0
         self.active = True
         self.models: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         """In the order of their first calls."""
@@ -94,10 +96,12 @@ class Session:
         if not ends_step:
             return
         graphs = dynamo.graphs_compiled()
-        host_ms = (event.time_ns - self._ended_ns) / 1e6
+        began_ns = self._ended_ns if self._finder.anchor is anchor else self._finder.earlier_ns[-1]
+        self.last_step_ms = host_ms = (event.time_ns - began_ns) / 1e6
         step = Step(frozenset(self._calls), graphs != self._graphs, host_ms, event.time_ns)
         self._calls, self._graphs, self._ended_ns = set(), graphs, event.time_ns
         if self._finder.anchor is not anchor:
+            device.follow(subject.param_groups[0]["params"] if event.is_optimizer else subject.parameters())
             self._announce(subject, event)
             self._script = self._start_script(self)
             next(self._script)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 _STEPS_TO_WAIT = 12
 # A program with an optimizer may begin with an evaluation, or fill a buffer by inference.
 _CALLS_TO_WAIT, _NS_TO_WAIT = 64, 20 * 10**9
-_CALLS_WITHOUT_A_STEP, _MOST_EVENTS = 500, 20_000
+_CALLS_WITHOUT_A_STEP, _MOST_EVENTS = 20, 20_000
 
 
 class Event(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
 from . import device, outputs, ranks, timing
@@ -11,7 +11,9 @@ from .session import Step
 from .switching import Attempt, Failure
 from .timing import Timing
 
-_FEWEST_SAMPLES, _MOST_SAMPLES, _ROUND_MS, _MOST_ROUNDS = 4, 16, 200, 3
+_FEWEST_SAMPLES, _MOST_SAMPLES, _ROUND_MS, _USUAL_ROUNDS = 4, 16, 200, 3
+# Steps that vary by more, as with batches of different lengths, are timed for longer.
+_ROUGH_ERROR, _MOST_STEPS, _LONGEST_MS = 0.015, 128, 20_000
 _MOST_WARM_UP_STEPS = 60
 # The host is ahead if the GPU needs this share of a step to catch up with it.
 _AHEAD = 0.25
@@ -26,9 +28,11 @@ class Measured(NamedTuple):
 class Stopwatch:
     def __init__(self, program: Program, usual: Step, patience_seconds: float) -> None:
         self._program, self._usual, self._patience = program, usual, patience_seconds
-        step_ms, workers, prefetched = map(max, zip(*self.gather((usual.host_ms, program.workers, program.prefetched))))  # noqa: B905
+        own = usual.host_ms, program.workers, program.prefetched, not program.has_fixed_shapes
+        step_ms, workers, prefetched, varies = map(max, zip(*self.gather(own)))  # noqa: B905
         self._window = max(workers, 1)
-        samples = min(max(round(_ROUND_MS / step_ms / self._window), _FEWEST_SAMPLES), _MOST_SAMPLES)
+        fewest = 2 * _FEWEST_SAMPLES if varies and not workers else _FEWEST_SAMPLES
+        samples = min(max(round(_ROUND_MS / step_ms / self._window), fewest), _MOST_SAMPLES)
         self._round_steps = samples * self._window
         # Batches pile up while a remedy is switched on, and hide a slow DataLoader until they are used up.
         self._draining_steps = 2 * prefetched
@@ -40,12 +44,14 @@ class Stopwatch:
     def gather(self, value: Any) -> list[Any]:
         return ranks.gather(value, self._patience)
 
-    def measure(self, attempt: Attempt, before: Timing | None) -> Generator[None, Step, Measured]:
+    def measure(
+        self, attempt: Attempt, before: Timing | None, so_far: Callable[[Timing], None] | None = None
+    ) -> Generator[None, Step, Measured]:
         if failure := (yield from self._warm_up(attempt)):
             return Measured(None, failure)
         samples: list[list[float]] = [[] for _ in range(ranks.count())]
         measured = Measured(None, ("raised", "no step could be timed, since each compiled or evaluated"))
-        for number in range(_MOST_ROUNDS):
+        for number in range(max(_MOST_STEPS // self._round_steps, _USUAL_ROUNDS)):
             if number:
                 # The host has waited for the GPU, and needs a step to get ahead again.
                 yield
@@ -60,7 +66,12 @@ class Stopwatch:
             slowest = max(timing.summarize(own, self._window) for own in samples)
             slowest = slowest._replace(peak_bytes=max(report["peak_bytes"] for report in reports))
             measured = Measured(slowest, None, min(report["lag_ms"] for report in reports) > _AHEAD * slowest.ms)
+            if so_far:
+                so_far(slowest)
             if timing.is_settled(before, slowest) if before else timing.is_precise(slowest):
+                break
+            is_enough = slowest.error_ms <= _ROUGH_ERROR * slowest.ms or slowest.steps * slowest.ms >= _LONGEST_MS
+            if is_enough and number + 1 >= _USUAL_ROUNDS:
                 break
         return measured
 

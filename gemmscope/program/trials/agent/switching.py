@@ -88,18 +88,20 @@ class Switchboard:
         self._guarded(lambda: self._switch(attempt.on))
         output = None if attempt.failure else self._guarded(lambda: hooks.call_unseen(model, *args, **kwargs))
         if references and not attempt.failure:
-            sample = outputs.sample(output)
-            changes = [outputs.change(reference, sample) for reference in references]
-            if any(change is not None and math.isnan(change) for change in changes):
-                self._fail("nan", "the model's outputs were not finite")
-            else:
-                attempt.total_output_change, attempt.output_change = changes
+            self._guarded(lambda: self._compare(references, outputs.sample(output)))
         if not attempt.failure:
             return output
-        del output
+        output = None
         if snapshot:
             snapshot.restore()
         return hooks.call_unseen(model, *spare[0], **spare[1])
+
+    def _compare(self, references: list[list[torch.Tensor]], sample: list[torch.Tensor]) -> None:
+        changes = [outputs.change(reference, sample) for reference in references]
+        if any(change is not None and math.isnan(change) for change in changes):
+            self._fail("nan", "the model's outputs were not finite")
+        else:
+            self._attempt.total_output_change, self._attempt.output_change = changes
 
     def _references(self, model: Any, arguments: Any) -> list[list[torch.Tensor]]:
         """The outputs of the unchanged program, and those before this remedy."""

@@ -6,10 +6,12 @@ import contextlib
 import multiprocessing
 import os
 import sys
+import time
 from collections.abc import Generator, Sequence
 from typing import Any, NoReturn
 
 from . import dynamo, hooks, ranks, recorder, timing
+from .channel import first_line
 from .program import Calls, Program
 from .remedies import (
     BF16,
@@ -48,14 +50,15 @@ def try_remedies(session: Session, compile_limit: float) -> Script:
     session.make_call = calls = Calls()
     try:
         usual = yield from record_steps(session, lambda done: all(ranks.gather(done, _PATIENCE_SECONDS)))
-        recorder.pause()
+        session.recorder.record(recorder.NONE)
         yield from _Trials(session, Program(session, usual, calls), usual, compile_limit).run()
+    except Exception as error:
+        session.channel.send("note", text=f"The trials stopped at an error in gemmscope: {first_line(error)}")
     finally:
         session.make_call = hooks.call_unseen
-    session.channel.send("done")
-    # Rank 0 may hold the store, and the others still read from it.
-    with contextlib.suppress(Exception):
-        ranks.gather(None, 5)
+    session.channel.send("done", pid=os.getpid(), is_rank=ranks.count() > 1 or "RANK" in os.environ)
+    # Meanwhile gemmscope ends a script that started this process, and the other ranks finish reading rank 0's store.
+    time.sleep(1)
     _end_the_program()
 
 
@@ -77,11 +80,11 @@ class _Trials:
             ranks=ranks.count(),
         )
         with self._board.guarding_backward():
-            baseline = yield from self._stopwatch.measure(self._board.begin((), None), None)
+            baseline = yield from self._stopwatch.measure(self._board.begin((), None), None, self._report_baseline)
             if not baseline.timing:
                 self._channel.send("note", text="No step could be timed, since each compiled or evaluated")
                 return
-            self._channel.send("baseline", **baseline.timing._asdict())
+            self._report_baseline(baseline.timing, "first")
             self._baseline = baseline.timing
             everything = Series("everything", self._baseline, baseline.gpu_is_behind)
             for remedy in _FIRST:
@@ -155,7 +158,7 @@ class _Trials:
         if not series.kept and series.name == "everything" and timing.verdict(series.best, again.timing) == "kept":
             # Something slowed the first baseline, which would make every saving look larger.
             self._baseline = series.best = again.timing
-            self._channel.send("baseline", **again.timing._asdict())
+            self._report_baseline(again.timing, "again")
         return outcome if timing.verdict(again.timing, after, paced_by_the_host=True) == outcome else "no_gain"
 
     def _lines(self, remedies: Sequence[Remedy]) -> list[str]:
@@ -163,6 +166,9 @@ class _Trials:
         if not self._program.scope.has_torch and any("torch." in line for line in lines):
             lines.insert(0, "import torch")
         return list(dict.fromkeys(lines))
+
+    def _report_baseline(self, baseline: Timing, stage: str = "so far") -> None:
+        self._channel.send("baseline", **baseline._asdict(), stage=stage)
 
     def _give_up(self) -> None:
         self._channel.send("stuck")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
-import time
 from collections import deque
 from collections.abc import Callable, Generator
 from typing import Any
@@ -14,8 +12,6 @@ from .session import Script, Session, Step
 _LONG_STEP_MS = 1000
 _FEWEST_RECORDED, _MOST_RECORDED, _RECORDED_MS = 2, 20, 200
 _MOST_COMPILING_STEPS, _MOST_TIMED, _MOST_MARKED, _MARKS_AT_ONCE = 50, 32, 20_000, 16
-# After this many steps' time without one, the program has gone on to other work.
-_OVERDUE_STEPS, _LEAST_OVERDUE_SECONDS = 4, 0.1
 
 
 def watch(session: Session) -> Script:
@@ -23,19 +19,18 @@ def watch(session: Session) -> Script:
         usual = yield from record_steps(session)
         yield from _time_steps(session, usual)
     finally:
-        recorder.sample()
+        session.recorder.record(recorder.SAMPLES)
     yield from _mark_steps(session, usual)
 
 
 def record_steps(session: Session, agreed: Callable[[bool], bool] = bool) -> Generator[None, Step, Step]:
     """Returns a usual step. `agreed` makes one decision of the ranks' own, where they must stay in lockstep."""
-    recorder.resume()
     for _ in range(_MOST_COMPILING_STEPS):
         usual = yield from _one_step(session, "steady")
         if agreed(not usual.compiled):
             break
     steps = 1 if agreed(usual.host_ms > _LONG_STEP_MS) else 2
-    profiling = session.profiler.start()
+    profiling = session.profiler.start(steps * usual.host_ms)
     for _ in range(steps):
         yield from _one_step(session, "profiled" if profiling else "steady")
     session.profiler.stop()
@@ -49,10 +44,13 @@ def record_steps(session: Session, agreed: Callable[[bool], bool] = bool) -> Gen
         usual = min(step, usual, key=lambda step: len(step.calls))
         if agreed(count >= _FEWEST_RECORDED and recorded_ms >= _RECORDED_MS):
             break
+    # The recorder is paused next, and would lose the kernels that are still queued.
+    device.wait_for(device.mark())
     return usual
 
 
 def _one_step(session: Session, kind: str) -> Generator[None, Step, Step]:
+    session.recorder.record_in_the_next_step(recorder.ALL, _LONG_STEP_MS + session.last_step_ms)
     step = yield
     session.channel.send("steps", ends=[(step.end_ns, "warm_up" if step.compiled else kind)])
     return step
@@ -68,47 +66,21 @@ def _time_steps(session: Session, usual: Step) -> Script:
             samples.append(device.ms_between(*pending.popleft()))
         session.channel.send("timed", samples=samples)
 
-    pause = _Pause(max(_OVERDUE_STEPS * usual.host_ms / 1e3, _LEAST_OVERDUE_SECONDS))
+    session.recorder.record_in_the_next_step(recorder.NONE, usual.host_ms)
     began = None
     try:
         for count in range(_MOST_TIMED + 1):
             step = yield
-            if not pause.extend():
-                break
+            was_unrecorded = session.recorder.record_in_the_next_step(recorder.NONE, usual.host_ms)
             ended = device.mark()
-            if began and step.is_like(usual):
+            if began and was_unrecorded and step.is_like(usual):
                 pending.append((began, ended))
             began = ended
             # The program may be killed at any time.
             if count & (count - 1) == 0:
                 report()
     finally:
-        pause.end()
         report()
-
-
-class _Pause:
-    """It ends by itself where the steps stop, since what the program does next may be its main work."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds, self._until, self._lasts = seconds, 0.0, True
-        recorder.pause()
-        self.extend()
-        _thread.start_new_thread(self._end_when_overdue, ())
-
-    def extend(self) -> bool:
-        self._until = time.monotonic() + self._seconds
-        return self._lasts
-
-    def end(self) -> None:
-        self._lasts = False
-
-    def _end_when_overdue(self) -> None:
-        while (left := self._until - time.monotonic()) > 0:
-            time.sleep(left)
-        if self._lasts:
-            self.end()
-            recorder.sample()
 
 
 def _mark_steps(session: Session, usual: Step) -> Script:
