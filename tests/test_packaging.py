@@ -47,7 +47,7 @@ def resolved(*requirements):
     """The version of each package. uv reads only their metadata."""
     command = [sys.executable, "-m", "uv", "pip", "compile", "-", "--no-header", "--no-annotate"]
     command += ["--python-platform", "x86_64-manylinux_2_28"]
-    done = subprocess.run(command, input="\n".join(requirements), capture_output=True, text=True)
+    done = subprocess.run(command, input="\n".join(requirements), capture_output=True, text=True, cwd=APP_DIR)
     assert done.returncode == 0, done.stderr
     return dict(line.split("==") for line in done.stdout.split())
 
@@ -82,6 +82,13 @@ def test_the_server_never_loads_cuda():
         f"assert not {CUDA_PACKAGES} & {{name.split('.')[0] for name in sys.modules if name != 'cuda'}}"
     )
     subprocess.run([sys.executable, "-c", code], cwd=APP_DIR, check=True)
+
+
+@pytest.mark.install
+@pytest.mark.slow
+def test_asking_for_both_gives_a_pytorch_for_cuda_12():
+    both = resolved(*requirements("cuda12"), "torch")
+    assert both["nvidia-cublas-cu12"] == resolved(f"torch=={both['torch']}").get("nvidia-cublas-cu12")
 
 
 @pytest.mark.install
