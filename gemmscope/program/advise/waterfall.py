@@ -133,8 +133,10 @@ def _beside(bar: _Bar, longest_us: float, unit_us: float) -> dict[str, object]:
         return {"x": bar.from_us / unit_us, "xanchor": "right", "xshift": -4}
     if before + after > 0.55:
         return {"x": bar.to_us / unit_us, "xanchor": "left", "xshift": 4}
-    is_dark = bar.series in ("time", "saved in a trial")
-    return {"x": bar.to_us / unit_us, "xanchor": "right", "xshift": -4, "font_color": "white" if is_dark else "#1F2430"}
+    # In a narrow chart the words are longer than the bar, and must not end up white on the page's white.
+    colour = _STYLES[bar.series]["color"]
+    ink = {"font_color": "white" if colour in (_SLATE, BLUE) else "#1F2430", "bgcolor": colour, "borderpad": 0}
+    return {"x": bar.to_us / unit_us, "xanchor": "right", "xshift": -4} | ink
 
 
 def _notes(advice: Advice, bars: list[_Bar]) -> list[str]:
