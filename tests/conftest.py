@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -14,6 +15,8 @@ import pytest
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "4" if (os.cpu_count() or 1) > 8 else "1")
+# A shell's background job ignores Ctrl-C, and so would every process that a test sends one to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Beside other tests, an example can take any time.
 hypothesis.settings.register_profile("shared cores", deadline=None, suppress_health_check=["too_slow"])
 hypothesis.settings.load_profile("shared cores")
