@@ -25,7 +25,7 @@ for _ in range(20):
     net(torch.ones(4)).sum().backward()
     time.sleep(0.05)
     optimizer.step()
-time.sleep(1)
+time.sleep(1.5)
 cuda.cublasDgemm_v2(64)
 """
 

@@ -11,7 +11,7 @@ import time
 
 ALL, NONE, SAMPLES = "gemmscope_resume", "gemmscope_pause", "gemmscope_sample"
 # After this many steps' time without one, the program has gone on to other work.
-_OVERDUE_STEPS, _LEAST_OVERDUE_SECONDS = 4, 0.1
+_OVERDUE_STEPS, _LEAST_OVERDUE_SECONDS, _POLL_SECONDS = 8, 0.3, 0.05
 
 
 class Recorder:
@@ -38,7 +38,7 @@ class Recorder:
 
     def _watch(self) -> None:
         while True:
-            time.sleep(_LEAST_OVERDUE_SECONDS)
+            time.sleep(_POLL_SECONDS)
             with self._lock:
                 if time.monotonic() > self._until:
                     self._is_watched = False

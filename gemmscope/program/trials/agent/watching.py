@@ -45,8 +45,9 @@ def record_steps(session: Session, agreed: Callable[[bool], bool] = bool) -> Gen
         if agreed(count >= _FEWEST_RECORDED and recorded_ms >= _RECORDED_MS):
             break
     # The recorder is paused next, and would lose the kernels that are still queued.
-    device.wait_for(device.mark())
-    return usual
+    recorded_ms += device.wait_for(device.mark())
+    # One step's time on the host says little, since the host runs ahead of the GPU and then waits.
+    return usual._replace(host_ms=recorded_ms / count)
 
 
 def _one_step(session: Session, kind: str) -> Generator[None, Step, Step]:
@@ -71,9 +72,10 @@ def _time_steps(session: Session, usual: Step) -> Script:
     try:
         for count in range(_MOST_TIMED + 1):
             step = yield
-            was_unrecorded = session.recorder.record_in_the_next_step(recorder.NONE, usual.host_ms)
+            if not session.recorder.record_in_the_next_step(recorder.NONE, usual.host_ms):
+                break
             ended = device.mark()
-            if began and was_unrecorded and step.is_like(usual):
+            if began and step.is_like(usual):
                 pending.append((began, ended))
             began = ended
             # The program may be killed at any time.
