@@ -33,7 +33,7 @@ def test_a_cc_that_fails_is_named(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.toolkit
+@pytest.mark.skipif(not importlib.util.find_spec("ziglang"), reason="needs the cuda12 or cuda13 extra")
 def test_a_box_without_a_compiler_builds_a_recorder_that_works(plain, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("PATH", str(tmp_path))

@@ -66,6 +66,7 @@ static void update_state(void) {
 }
 
 static void *serve(void *unused) {
+    pthread_setname_np(pthread_self(), "gemmscope");
     bool described = false;
     for (unsigned tick = 1; alive && !deadline; tick++) {
         uint64_t until = now() + TICK_NS;
@@ -123,15 +124,17 @@ void start_thread(void) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    int error = pthread_create(&thread, NULL, serve, NULL);
+    pthread_attr_t detached;
+    pthread_attr_init(&detached);
+    pthread_attr_setdetachstate(&detached, PTHREAD_CREATE_DETACHED);
+    int error = pthread_create(&thread, &detached, serve, NULL);
+    pthread_attr_destroy(&detached);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error) {
         give_up("thread", "it could not be started");
         thread_done = true;
         return;
     }
-    pthread_setname_np(thread, "gemmscope");
-    pthread_detach(thread);
     // Registered after CUPTI's and the driver's handlers, so it runs before them.
     atexit(finish_at_exit);
     if (injected) catch_endings();
