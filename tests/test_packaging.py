@@ -18,7 +18,8 @@ PROJECT = tomllib.loads((APP_DIR / "pyproject.toml").read_text())["project"]
 
 
 def requirements(extra):
-    return *PROJECT["dependencies"], *PROJECT["optional-dependencies"][extra]
+    """Without the recorder's C compiler, which is large, and which nothing here uses."""
+    return [line for line in PROJECT["optional-dependencies"][extra] if not line.startswith("ziglang")]
 
 
 def assert_the_cuda_packages_work(environment):
@@ -95,7 +96,8 @@ def test_asking_for_both_gives_a_pytorch_for_cuda_12():
 @pytest.mark.slow
 def test_the_newest_cuda_packages_work(tmp_path):
     subprocess.run([*UV, "venv", "--python", sys.executable, tmp_path / "env"], check=True)
-    subprocess.run([*UV, "pip", "install", "--python", tmp_path / "env", *requirements("cuda13")], check=True)
+    wanted = [*requirements("cuda13"), "pydantic", "platformdirs"]
+    subprocess.run([*UV, "pip", "install", "--python", tmp_path / "env", *wanted], check=True)
     assert_the_cuda_packages_work(tmp_path / "env")
 
 
@@ -124,13 +126,13 @@ def test_an_installed_copy_works_outside_the_checkout(source, wheel, tmp_path, t
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     outside = {"cwd": tmp_path, "env": environment | {"CUDA_VISIBLE_DEVICES": ""}}
     subprocess.run([*UV, "venv", "--python", sys.executable, "env"], check=True, **outside)
-    oldest = ["--resolution", "lowest-direct", f"{wheel}[cuda12]", *requirements("cuda12")]
+    oldest = ["--resolution", "lowest-direct", wheel, *PROJECT["dependencies"], *requirements("cuda12")]
     wanted = oldest if source.startswith("wheel") else [f"git+{APP_DIR.as_uri()}"]
     subprocess.run([*UV, "pip", "install", "--python", "env", *wanted], check=True, **outside)
 
     if source.startswith("wheel"):
         assert_the_cuda_packages_work(tmp_path / "env")
-        code = "from gemmscope.gpu.compiler import compile_source as c; c('support/check.cu', {}, 'sm_90a')"
+        code = "from gemmscope.gpu.compiler import compile_source as c; c('support/instruments.cu', {}, 'sm_90a')"
         subprocess.run(["env/bin/python", "-c", code], check=True, **outside)
     else:
         doctor = subprocess.run(["env/bin/gemmscope", "doctor"], capture_output=True, text=True, **outside)

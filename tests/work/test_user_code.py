@@ -76,11 +76,8 @@ def test_a_workload_stands_on_a_stream_and_its_run_opens_again(write, fake_gpu, 
     write(MINE)
     status, output, _ = cli("overlap", "attention", "tiled:f16:512", "h2d:1MiB", "-o", tmp_path / "run.json")
     rows = re.findall(r"^[ABC]  .*", output, re.MULTILINE)
-    assert status == 0 and [re.findall(r"\w+/s", row) for row in rows] == [
-        ["calls/s"] * 2,
-        ["TFLOP/s"] * 2,
-        ["GB/s"] * 2,
-    ]
+    alone_and_together = [re.findall(r"[\d.,]+ → [\d.,]+ (\w+/s)", row) for row in rows]
+    assert status == 0 and alone_and_together == [["calls/s"], ["TFLOP/s"], ["GB/s"]]
     assert store.load(tmp_path / "run.json").results[0].streams[0].error is None
 
 
