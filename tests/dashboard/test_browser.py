@@ -30,6 +30,11 @@ def test_every_page_fits_one_screen_and_asks_no_other_server_for_anything(record
         tab.wait_for_function(
             "[...document.querySelectorAll('.main-svg')].every(plot => plot.getBoundingClientRect().right <= 1024)"
         )
+    # The last page compares runs, and its open list shows their whole titles.
+    tab.get_by_role("combobox").first.click()
+    tab.get_by_role("option").first.wait_for()
+    parts = "[...document.querySelectorAll('[role=option], [role=option] *')]"
+    tab.wait_for_function(f"{parts}.every(part => part.scrollWidth <= part.clientWidth + 1)", timeout=10_000)
     assert [url for url in requests if not url.startswith((recorded_server, "blob:", "data:"))] == []
 
 
@@ -72,11 +77,3 @@ def test_live_redraws_and_keeps_the_zoom(fake_gpu_server, tab):
     zoom, seen = timeline.evaluate("plot => plot.layout.xaxis.range"), tab.evaluate(frames)
     tab.wait_for_function(f"{frames} >= {seen + 4}")
     assert timeline.evaluate("plot => plot.layout.xaxis.range") == zoom
-
-
-def test_an_open_list_of_runs_shows_whole_titles(recorded_server, tab):
-    tab.goto(f"{recorded_server}/runs?view=compare")
-    tab.get_by_role("combobox").first.click()
-    tab.get_by_role("option").first.wait_for()
-    parts = "[...document.querySelectorAll('[role=option], [role=option] *')]"
-    tab.wait_for_function(f"{parts}.every(part => part.scrollWidth <= part.clientWidth + 1)", timeout=10_000)

@@ -31,7 +31,9 @@ def expect_everywhere(tab, m, n, k):
     """In the measured run's command, the controls and the address."""
     size = m if m == n == k else f"{m}x{n}x{k}"
     expect(tab.locator(".stMain code").first).to_contain_text(f":{size} ")
-    assert [entry(tab, axis).input_value() for axis in "MNK"] == [str(m), str(n), str(k)]
+    for axis, typed in zip("MNK", (m, n, k), strict=True):
+        # Where the run stays the same, its command does not tell that the server has answered.
+        expect(entry(tab, axis)).to_have_value(str(typed))
     tab.wait_for_function(
         "want => [...'mnk'].every((axis, at) => (new URLSearchParams(location.search).get(axis) ?? 4096) == want[at])",
         arg=[m, n, k],
@@ -50,19 +52,13 @@ def test_typed_sizes_reach_the_page_the_address_and_the_run(fake_gpu_server, tab
         expect_everywhere(tab, *sizes)
 
 
-def test_the_slider_and_a_preset_replace_what_was_typed(fake_gpu_server, tab):
+def test_the_slider_and_a_preset_replace_what_was_typed_and_the_wheel_does_not(fake_gpu_server, tab):
     tab.goto(f"{fake_gpu_server}/?tab=conditions")
     expect_everywhere(tab, 4096, 4096, 4096)
     type_sizes(tab, (1000, 1100, 900))
     tab.get_by_role("slider").press("ArrowRight")
     expect_everywhere(tab, 1536, 1536, 1536)
     type_sizes(tab, (300, 200, 100))
-    tab.get_by_role("button", name="A small pair").click()
-    expect_everywhere(tab, 128, 128, 512)
-
-
-def test_the_wheel_changes_no_size_and_a_preset_restores_one_that_is_still_on_its_way(fake_gpu_server, tab):
-    tab.goto(f"{fake_gpu_server}/?tab=conditions")
     tab.get_by_role("button", name="A small pair").click()
     expect_everywhere(tab, 128, 128, 512)
     entry(tab, "M").click()
