@@ -55,7 +55,9 @@ def main() -> None:
         serve("app.py", data, CUDA_VISIBLE_DEVICES="") as url,
         sync_playwright() as playwright,
     ):
-        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        tab = playwright.chromium.launch(
+            executable_path=shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        ).new_page()
         tab.set_default_timeout(120_000)
         if sys.argv[1:]:
             draw_pages(tab, url, Path(sys.argv[1]))
