@@ -1,5 +1,6 @@
 """One GEMM, C[M,N] = op(A) @ op(B) in row-major terms, and its notation KERNEL:DTYPE:SIZE[:key=value...]."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
@@ -28,6 +29,7 @@ Offset = Annotated[int, Field(ge=0, le=2**20)]
 Layout = Literal["NN", "NT", "TN", "TT"]
 Mode = Literal["default", "pedantic", "tf32", "tensor-op", "emulated", "no-tensor"]
 Output = Literal["f32", "f16", "bf16"]
+Broadcast = Literal["none", "a", "b", "both"]
 Epilogue = Literal["none", "bias", "relu", "gelu", "bias-relu", "bias-gelu"]
 Compute = Literal[
     "auto",
@@ -73,6 +75,10 @@ class Gemm(Notated):
     k: Dimension
     layout: Layout = "NT"
     batch: Annotated[int, Field(ge=1, le=MAX_BATCH)] = 1
+    broadcast: Broadcast = "none"
+    """The input that every member of the batch shares, by a batch stride of 0."""
+    batched: bool = False
+    """A batch of 1 goes through the batched call, as a larger one always does."""
     mode: Mode = "default"
     compute: Compute = "auto"
     lda: Dimension | None = None
@@ -110,6 +116,8 @@ class Gemm(Notated):
         if isinstance(fields, dict) and fields.get("out"):
             usual = "bf16" if fields.get("dtype") == "fp8" else fields.get("dtype")
             fields = fields | {"out": None} if fields["out"] == usual else fields
+        if isinstance(fields, dict) and fields.get("batched") and str(fields.get("batch", 1)).lstrip("0") != "1":
+            fields = fields | {"batched": False}
         if isinstance(fields, dict) and (fields.get("kernel"), fields.get("dtype")) == ("cublas", "tf32"):
             if fields.get("mode", "default") not in ("default", "tf32"):
                 raise ValueError("cublas:tf32 is short for cublas:f32 with mode=tf32, so it takes no other mode")
@@ -131,6 +139,8 @@ class Gemm(Notated):
             raise ValueError(f"out={self.out} does not go with {self.dtype}. It can be {pairs}")
         if self.dtype != "fp8" and (self.fastaccum or self.scaling != "none"):
             raise ValueError("fastaccum and scaling are settings of fp8")
+        if self.broadcast != "none" and self.batch == 1:
+            raise ValueError(f"broadcast={self.broadcast} shares an input among a batch, so it needs batch=2 or more")
         if self.epilogue != "none" and self.dtype in ("i8", "c64", "c128"):
             raise ValueError(f"{self.dtype} takes no epilogue")
         if self.dtype == "i8" and self.beta != int(self.beta):
@@ -170,7 +180,7 @@ class Gemm(Notated):
 
     def on(self, kernel: Kernel, **changes: Any) -> Self | None:
         """The same call in another kernel, without the settings that tune this one. None if that kernel lacks it."""
-        tuning = {"mode", "compute", "sms", "blocks", "slim", "workspace", "reduction"}
+        tuning = {"mode", "compute", "sms", "blocks", "slim", "workspace", "reduction", "batched"}
         try:
             return type(self)(**self.model_dump(exclude=tuning) | {"kernel": kernel} | changes)
         except ValueError:
@@ -226,7 +236,19 @@ class Gemm(Notated):
     def moved_bytes(self) -> int:
         """The least that it reads and writes: each matrix once, and C twice where beta reads it."""
         elements = (self.m * self.k, self.k * self.n, self.m * self.n * (2 if self.beta else 1))
-        return self.batch * sum(count * width for count, width in zip(elements, self.widths, strict=True))
+        return sum(map(math.prod, zip(self.matrix_counts, elements, self.widths, strict=True)))
+
+    @property
+    def matrix_counts(self) -> tuple[int, int, int]:
+        """How many matrices A, B and C each hold."""
+        a, b = (1 if self.broadcast in (matrix, "both") else self.batch for matrix in "ab")
+        return a, b, self.batch
+
+    @property
+    def batch_strides(self) -> tuple[int, ...]:
+        """Elements of A, B and C from one member of the batch to the next."""
+        matrices = zip(self.matrix_counts, self.storage, strict=True)
+        return tuple(0 if count < self.batch else rows * stride for count, (rows, _, stride) in matrices)
 
     @property
     def storage(self) -> tuple[tuple[int, int, int], ...]:
@@ -239,8 +261,8 @@ class Gemm(Notated):
     def operand_bytes(self) -> tuple[int, ...]:
         """Bytes that A, B and C take over the whole batch."""
         return tuple(
-            self.batch * rows * stride * width
-            for (rows, _, stride), width in zip(self.storage, self.widths, strict=True)
+            count * rows * stride * width
+            for count, (rows, _, stride), width in zip(self.matrix_counts, self.storage, self.widths, strict=True)
         )
 
     @property

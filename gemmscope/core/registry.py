@@ -84,7 +84,7 @@ KERNELS: dict[Kernel, Entry] = {
         "NVIDIA's library",
         dict.fromkeys(get_args(Dtype), (7, 0)) | {"tf32": (8, 0), "bf16": (8, 0), "fp8": (8, 9)},
         module="cublas",
-        keys=(*_CUBLAS_KEYS, *_OFFSETS),
+        keys=(*_CUBLAS_KEYS, "broadcast", "batched", *_OFFSETS),
         persistent=True,
     ),
 }

@@ -99,11 +99,11 @@ class CublasGemm:
     def _bind(self) -> list[Callable[[], None]]:
         gemm, operands = self._gemm, self._operands
         typed = gemm.compute != "auto" or gemm.dtype not in _PREFIXES
-        batched = gemm.batch > 1
+        batched = gemm.batch > 1 or gemm.batched
 
         def matrix(array: Any, index: int, dtype: str) -> list[int]:
-            rows, _, stride = gemm.storage[index]
-            return [array.data.ptr, *[DATA_TYPES[dtype]] * typed, stride, *[rows * stride] * batched]
+            stride, batch_stride = gemm.storage[index][2], gemm.batch_strides[index]
+            return [array.data.ptr, *[DATA_TYPES[dtype]] * typed, stride, *[batch_stride] * batched]
 
         alpha = self._scalars.ctypes.data
         arguments = [self._handle.pointer, int(gemm.layout[1] == "T"), int(gemm.layout[0] == "T")]

@@ -91,10 +91,10 @@ class CublasLtGemm:
         element = DATA_TYPES[gemm.output_type if index == 2 else gemm.dtype]
         layout = lt.matrix_layout_create(element, columns, rows, stride)
         weakref.finalize(self, lt.matrix_layout_destroy, layout)
-        if gemm.batch > 1:
+        if gemm.batch > 1 or gemm.batched:
             put = functools.partial(_set, lt.matrix_layout_set_attribute, layout)
             put(lt.MatrixLayoutAttribute.BATCH_COUNT, np.int32(gemm.batch))
-            put(lt.MatrixLayoutAttribute.STRIDED_BATCH_OFFSET, np.int64(rows * stride))
+            put(lt.MatrixLayoutAttribute.STRIDED_BATCH_OFFSET, np.int64(gemm.batch_strides[index]))
         return layout
 
     def _choose_algorithm(self, gemm: Gemm) -> np.ndarray:

@@ -18,7 +18,7 @@ from gemmscope.work.protocol import Inputs
 from gemmscope.work.whole_reference import WholeReference
 
 _STORAGE = {"dtype", "m", "n", "k", "layout", "batch", "lda", "ldb", "ldc", "offset", "offsetb", "offsetc"}
-_STORAGE |= {"beta", "out", "epilogue", "scaling"}
+_STORAGE |= {"beta", "out", "epilogue", "scaling", "broadcast"}
 # Room for what a library allocates by itself.
 _SPARE_BYTES = 32 * 2**20
 # Kernels, cuBLAS's among them, reckon offsets within a tile of up to 512 rows in 32 bits.

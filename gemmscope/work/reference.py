@@ -98,11 +98,11 @@ def _dot(gemm: Gemm, call: Call, places: np.ndarray, a_part: int = 0, b_part: in
     """Rows of A times columns of B, and the root of the summed squared products. Part 1 is the imaginary one."""
     batch, row, column = places.T
     parts = 2 if gemm.is_complex else 1
-    (a_rows, _, lda), (b_rows, _, ldb), _ = gemm.storage
+    (_, _, lda), (_, _, ldb), _ = gemm.storage
     a_row_step, a_k_step = (lda, 1) if gemm.layout[0] == "N" else (1, lda)
     b_k_step, b_column_step = (ldb, 1) if gemm.layout[1] == "N" else (1, ldb)
-    a_starts = parts * (batch * (a_rows * lda) + row * a_row_step) + a_part
-    b_starts = parts * (batch * (b_rows * ldb) + column * b_column_step) + b_part
+    a_starts = parts * (batch * gemm.batch_strides[0] + row * a_row_step) + a_part
+    b_starts = parts * (batch * gemm.batch_strides[1] + column * b_column_step) + b_part
     starts = cupy.asarray(np.column_stack([a_starts, b_starts]), order="C")
     results = cupy.empty((len(places), 3), np.float64)
     steps = (np.int64(step) for step in (gemm.k, parts * a_k_step, parts * b_k_step))

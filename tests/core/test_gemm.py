@@ -151,3 +151,23 @@ def test_bytes_need_their_unit(notation):
 def test_sizes_and_output_types_may_be_spelled_as_people_do():
     assert str(StreamSpec.parse("h2d:1.5 GiB")) == "h2d:1536MiB" and str(StreamSpec.parse("h2d:2MB")) == "h2d:2000000B"
     assert str(Gemm.parse("cublas:bf16:64:out=float32:workspace=0")) == "cublas:bf16:64:out=f32:workspace=0B"
+
+
+def test_an_input_that_a_batch_shares_is_stored_and_read_once():
+    gemm = Gemm.parse("cublas:f16:2x3x5:batch=7:broadcast=B:lda=8")
+    assert str(gemm) == "cublas:f16:2x3x5:batch=7:broadcast=b:lda=8"
+    assert gemm.batch_strides == (16, 0, 6) and gemm.operand_bytes == (7 * 32, 30, 7 * 12)
+    assert gemm.moved_bytes == 7 * 20 + 30 + 7 * 12 and gemm.flop == 7 * 60
+    assert gemm.replace(broadcast="both").batch_strides == (0, 0, 6)
+    assert gemm.on("wgmma") is None
+    with pytest.raises(Refusal, match="needs batch=2 or more"):
+        Gemm.parse("cublas:f16:64:broadcast=a")
+
+
+def test_only_a_batch_of_one_says_that_it_is_batched():
+    gemm = Gemm.parse("cublas:f16:64:batched=yes")
+    assert gemm != Gemm.parse("cublas:f16:64") and gemm.batch_strides == (4096,) * 3
+    assert (
+        Gemm.parse("cublas:f16:64:batch=2:batched=yes") == gemm.replace(batch=2) == Gemm.parse("cublas:f16:64:batch=2")
+    )
+    assert str(gemm.on("wgmma")) == "wgmma:f16:64"

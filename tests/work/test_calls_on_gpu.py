@@ -26,6 +26,12 @@ SIZE = "272x144x528"
         *(f"bf16:epilogue={name}" for name in ("bias", "relu", "gelu", "bias-relu", "bias-gelu")),
         *(f"f16:{key}=1" for key in ("offset", "offsetb", "offsetc")),
         *(f"{dtype}:layout={layout}:batch=2" for dtype in ("c64", "c128") for layout in ("NN", "TT")),
+        *(
+            f"{call}:batch=3:broadcast={shared}"
+            for call in ("c64", "f16:epilogue=bias")
+            for shared in ("a", "b", "both")
+        ),
+        *("f32:batched=yes", "bf16:batched=yes:layout=NN", "f16:batched=yes:epilogue=bias"),
         *("f32:epilogue=bias-gelu", "f32:epilogue=bias:mode=tf32", "f16:epilogue=bias:beta=-0.5:batch=3"),
         *("bf16:out=f32", "bf16:out=f32:epilogue=bias", "bf16:offset=1:epilogue=bias", "c64:mode=tf32"),
         *("bf16:workspace=0", "f32:workspace=4MiB:batch=2", "f16:workspace=1MiB:epilogue=bias", "f16:reduction=full"),
