@@ -9,6 +9,7 @@ from dashboard.text import plain
 from gemmscope.core.conditions import Card, Method
 from gemmscope.core.gemm import COMPUTE_TYPES, OTHER_OUTPUTS, Epilogue, Gemm, Layout, Mode
 from gemmscope.core.registry import KERNELS, OPERATIONS, Dtype, Entry, entry_of, why_unavailable
+from gemmscope.core.scales import Scaling
 
 Fields = dict[str, Any]
 
@@ -65,7 +66,7 @@ def call_keys(prefix: str, kernel: str, dtype: Dtype | None) -> Fields:
         "out": output if outputs else None,
         "offset": lambda name: widgets.number("Offset of A", name, 0, help="Elements from an aligned address."),
         "workspace": lambda name: widgets.text("Workspace", name, placeholder="default", help="As in 32MiB.") or None,
-        "scaling": (lambda name: widgets.choice("FP8 scaling", name, ["none", "tensor", "row"])) if fp8 else None,
+        "scaling": (lambda name: widgets.choice("FP8 scaling", name, get_args(Scaling))) if fp8 else None,
         "fastaccum": (lambda name: widgets.toggle("FP8 fast accumulation", name)) if fp8 else None,
     }
     taken = {key: draw for key, draw in offered.items() if draw and key in entry_of(kernel).keys}

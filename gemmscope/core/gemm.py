@@ -20,6 +20,7 @@ from gemmscope.core.registry import (
     Kernel,
     entry_of,
 )
+from gemmscope.core.scales import ScaleLayout, Scaling, scale_layouts
 
 MAX_DIMENSION = 2**31 - 1
 MAX_BATCH = 2**20
@@ -105,8 +106,8 @@ class Gemm(Notated):
     """What cuBLAS is given; None for its default."""
     fastaccum: bool = False
     """FP8's fast accumulation."""
-    scaling: Literal["none", "tensor", "row"] = "none"
-    """FP8's scale factors: one for each input, or one for each row of A and column of B."""
+    scaling: Scaling = "none"
+    """FP8's scale factors: one per input, per row of A and column of B, or per 1×128 of A and 128×128 of B."""
     reduction: Literal["any", "full"] = "any"
     """With full, cuBLAS may not add the parts of a split-K in the output's lower precision."""
 
@@ -139,6 +140,8 @@ class Gemm(Notated):
             raise ValueError(f"out={self.out} does not go with {self.dtype}. It can be {pairs}")
         if self.dtype != "fp8" and (self.fastaccum or self.scaling != "none"):
             raise ValueError("fastaccum and scaling are settings of fp8")
+        if self.fastaccum and self.scaling == "block":
+            raise ValueError("scaling=block adds each block's product in FP32, so it takes no fastaccum")
         if self.broadcast != "none" and self.batch == 1:
             raise ValueError(f"broadcast={self.broadcast} shares an input among a batch, so it needs batch=2 or more")
         if self.epilogue != "none" and self.dtype in ("i8", "c64", "c128"):
@@ -256,6 +259,10 @@ class Gemm(Notated):
         a = (self.m, self.k) if self.layout[0] == "N" else (self.k, self.m)
         b = (self.k, self.n) if self.layout[1] == "N" else (self.n, self.k)
         return (*a, self.lda or a[1]), (*b, self.ldb or b[1]), (self.m, self.n, self.ldc or self.n)
+
+    @property
+    def scale_layouts(self) -> tuple[ScaleLayout, ScaleLayout]:
+        return scale_layouts(self.scaling, self.m, self.n, self.k)
 
     @property
     def operand_bytes(self) -> tuple[int, ...]:

@@ -65,6 +65,8 @@ def refusal(gemm: Gemm, status: Exception) -> Refusal:
         cause = "8-bit inputs need pointers that are aligned to 16 bytes"
     elif gemm.scaling == "row":
         cause = "scaling=row needs cuBLAS 12.9 or newer, a Hopper GPU, the layout NT and a 16-bit output"
+    elif gemm.scaling == "block":
+        cause = "scaling=block needs cuBLAS 12.9 or newer, a Hopper GPU, the layout NT and rows aligned to 16 bytes"
     elif gemm.dtype == "fp8":
         cause = "fp8 needs the layout NT and sizes that are multiples of 16"
     else:

@@ -20,6 +20,8 @@ _TENSOR_OP_FLAGS = 0xFE
 _SCALE_TYPE = {"float16": 2, "float32": 0, "float64": 1, "int32": 10, "complex64": 4, "complex128": 5}
 _EPILOGUE_FLAGS = {"none": 1, "relu": 2, "bias": 4, "gelu": 32}
 _BEST_ALIGNMENT = 256
+# For our A and our B, which are cuBLASLt's B and A. One factor for each input is its default.
+_SCALE_MODES = {"row": ("OUTER_VEC_32F", "OUTER_VEC_32F"), "block": ("VEC128_32F", "BLK128x128_32F")}
 
 
 @functools.cache
@@ -41,6 +43,8 @@ def _without_math_mode(gemm: Gemm) -> Gemm:
 class CublasLtGemm:
     def __init__(self, gemm: Gemm, operands: Operands, slot: int = 0) -> None:
         self._gemm = gemm = _without_math_mode(gemm)
+        if gemm.scaling == "block" and (gemm.m % 4 or gemm.n % 4):
+            raise Refusal("cuBLAS refuses this: scaling=block needs an M and an N that are multiples of 4")
         self._operands = operands
         self._workspace = workspace(slot, gemm.workspace)
         compute, self._scalars = compute_type(gemm)
@@ -82,8 +86,8 @@ class CublasLtGemm:
             put(lt.MatmulDescAttribute.FAST_ACCUM, np.int8(1))
         for letter, scale in zip("BA", self._operands.scales or (), strict=False):
             put(lt.MatmulDescAttribute[f"{letter}_SCALE_POINTER"], np.uint64(scale.data.ptr))
-            if gemm.scaling == "row":
-                put(lt.MatmulDescAttribute[f"{letter}_SCALE_MODE"], np.int32(lt.MatmulMatrixScale.OUTER_VEC_32F))
+        for letter, mode in zip("BA", _SCALE_MODES.get(gemm.scaling, ()), strict=False):
+            put(lt.MatmulDescAttribute[f"{letter}_SCALE_MODE"], np.int32(lt.MatmulMatrixScale[mode]))
         return operation
 
     def _describe_matrix(self, gemm: Gemm, index: int) -> int:

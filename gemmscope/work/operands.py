@@ -40,12 +40,8 @@ class Operands:
         if "bias" in gemm.epilogue:
             self.bias = elements.empty(gemm.n, elements.bias_type(gemm))
             elements.fill_random(self.bias, elements.bias_type(gemm), 3, math.sqrt(gemm.k))
-        self.scales = None
-        """FP8's factors, for the rows of A and the columns of B."""
-        if gemm.scaling != "none":
-            lengths = (gemm.m, gemm.n) if gemm.scaling == "row" else (1, 1)
-            random = np.random.default_rng(0)
-            self.scales = [cupy.asarray(random.uniform(0.5, 1, length).astype(np.float32)) for length in lengths]
+        self.scales = None if gemm.scaling == "none" else _random_scales(gemm)
+        """FP8's factors for A and for B, laid out as `Gemm.scale_layouts` says."""
         self.fill(fill)
         self.poison()
 
@@ -112,6 +108,14 @@ class Operands:
         return [
             cupy.empty(skip + size, np.uint8)[skip:] for skip, size in zip(skipped, gemm.operand_bytes, strict=True)
         ]
+
+
+def _random_scales(gemm: Gemm) -> list[cupy.ndarray]:
+    """The matrices of a batch have equal factors. cuBLASLt may look for each one's behind the last's."""
+    random = np.random.default_rng(0)
+    require_memory(4 * gemm.batch * sum(layout.size for layout in gemm.scale_layouts), "the scale factors need")
+    factors = (random.uniform(0.5, 1, layout.size).astype(np.float32) for layout in gemm.scale_layouts)
+    return [cupy.asarray(np.tile(of_one, gemm.batch)) for of_one in factors]
 
 
 _shared: weakref.WeakValueDictionary[tuple[object, ...], Operands] = weakref.WeakValueDictionary()

@@ -76,16 +76,12 @@ def _require_written(gemm: Gemm, c: cupy.ndarray) -> None:
 
 def _expected(gemm: Gemm, call: Call, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each element's value in extended precision, and the size that its rounding errors scale with."""
-    _, row, column = places.T
+    column = places[:, 2]
     if gemm.is_complex:
         (rr, ri, ir, ii), sizes = zip(*(_dot(gemm, call, places, i, j) for i in (0, 1) for j in (0, 1)), strict=True)
         exact, terms = (rr - ii) + 1j * (ri + ir), np.linalg.norm(sizes, axis=0)
     else:
         exact, terms = _dot(gemm, call, places)
-    if call.scales:
-        of_a, of_b = (scale.get().astype(np.float64) for scale in call.scales)
-        factor = of_a[row % len(of_a)] * of_b[column % len(of_b)]
-        exact, terms = exact * factor, terms * factor
     if call.earlier_c is not None:
         exact, terms = exact + gemm.beta * call.earlier_c, np.hypot(terms, np.abs(gemm.beta * call.earlier_c))
     if call.bias is not None:
@@ -103,10 +99,13 @@ def _dot(gemm: Gemm, call: Call, places: np.ndarray, a_part: int = 0, b_part: in
     b_k_step, b_column_step = (ldb, 1) if gemm.layout[1] == "N" else (1, ldb)
     a_starts = parts * (batch * gemm.batch_strides[0] + row * a_row_step) + a_part
     b_starts = parts * (batch * gemm.batch_strides[1] + column * b_column_step) + b_part
-    starts = cupy.asarray(np.column_stack([a_starts, b_starts]), order="C")
+    of_a, of_b = gemm.scale_layouts
+    scale_starts = row // of_a.lines_per_factor * of_a.line_step, column // of_b.lines_per_factor * of_b.line_step
+    starts = cupy.asarray(np.column_stack([a_starts, b_starts, *scale_starts]), order="C")
     results = cupy.empty((len(places), 3), np.float64)
     steps = (np.int64(step) for step in (gemm.k, parts * a_k_step, parts * b_k_step))
-    arguments = (call.a, call.b, *steps, elements.code(gemm.dtype), starts, results)
+    scales = (*(call.scales or [np.uint64(0)] * 2), np.int64(of_a.k_step), np.int64(of_b.k_step))
+    arguments = (call.a, call.b, *steps, elements.code(gemm.dtype), *scales, starts, results)
     load_kernel("support/check.cu", "gemmscope_reference")((len(places),), (32,), arguments)
     high, low, terms = results.get().T
     return high.astype(np.longdouble) + low, terms

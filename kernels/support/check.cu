@@ -88,15 +88,23 @@ struct ExactSum {
   }
 };
 
-// One warp per sampled element of C. starts[] holds its offsets into A and B. results[] gets its exact value in two
-// parts, and the root of its summed squared products, which is the size that rounding errors scale with.
+// One warp per sampled element of C. starts[] holds its offsets into A, B and their scale factors, if they have any.
+// results[] gets its exact value in two parts, and the root of its summed squared products, which is the size that
+// rounding errors scale with.
 extern "C" __global__ void gemmscope_reference(const void* a, const void* b, long long k, long long a_step,
-                                               long long b_step, int type, const long long* starts, double* results) {
-  const long long* start = starts + 2 * blockIdx.x;
+                                               long long b_step, int type, const float* a_scales,
+                                               const float* b_scales, long long a_scale_step, long long b_scale_step,
+                                               const long long* starts, double* results) {
+  constexpr int SCALE_BLOCK = 128;
+  const long long* start = starts + 4 * blockIdx.x;
   ExactSum exact;
   double squares = 0;
   for (long long i = threadIdx.x; i < k; i += 32) {
-    const double x = read_element(a, start[0] + i * a_step, type), y = read_element(b, start[1] + i * b_step, type);
+    double x = read_element(a, start[0] + i * a_step, type), y = read_element(b, start[1] + i * b_step, type);
+    if (a_scales) {
+      x *= a_scales[start[2] + i / SCALE_BLOCK * a_scale_step];
+      y *= b_scales[start[3] + i / SCALE_BLOCK * b_scale_step];
+    }
     exact.add_product(x, y);
     squares += x * y * x * y;
   }

@@ -36,11 +36,13 @@ SIZE = "272x144x528"
         *("bf16:out=f32", "bf16:out=f32:epilogue=bias", "bf16:offset=1:epilogue=bias", "c64:mode=tf32"),
         *("bf16:workspace=0", "f32:workspace=4MiB:batch=2", "f16:workspace=1MiB:epilogue=bias", "f16:reduction=full"),
         *("fp8:fastaccum=yes", "fp8:scaling=tensor", "fp8:out=f32:epilogue=bias", "fp8:out=f16", "fp8:scaling=row"),
+        *("fp8:scaling=block", "fp8:scaling=block:out=f32"),
     ],
 )
 def test_each_key_gives_the_reference_s_result(call):
     dtype, keys = call.split(":", 1)
-    require_gpu(at_least={"fp8": (8, 9), "bf16": (8, 0)}.get(dtype), only=(9, 0) if "row" in keys else None)
+    hopper_only = "scaling=row" in keys or "scaling=block" in keys
+    require_gpu(at_least={"fp8": (8, 9), "bf16": (8, 0)}.get(dtype), only=(9, 0) if hopper_only else None)
     ready.keep_only(())
     assert ready.checked(Gemm.parse(f"cublas:{dtype}:{SIZE}:{keys}")).error < {"f64": 1e-14, "c128": 1e-14}.get(
         dtype, 6e-3

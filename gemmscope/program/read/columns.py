@@ -16,7 +16,7 @@ _NUMBERS = ("m", "n", "k", "batch", "lda", "ldb", "ldc", "offset", "offsetb", "o
 _SETTINGS = {
     "mode": get_args(Mode),
     "epilogue": get_args(Epilogue),
-    "scaling": ("none", "tensor", "row"),
+    "scaling": ("none", "tensor", "row", "block"),
     "reduction": ("any", "full"),
 }
 _HEADINGS = {
