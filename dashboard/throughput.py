@@ -109,8 +109,8 @@ def _with(gemm: Gemm, common: controls.Fields, call: controls.Fields) -> Gemm:
 def _with_peers(series: list[Gemm]) -> list[Gemm]:
     """And cuBLAS for each precision and size that lacks it, as far as a sweep has room."""
 
-    def work(gemm: Gemm) -> tuple[str, str, int]:
-        return precision_name(gemm), gemm.size_label, gemm.batch
+    def work(gemm: Gemm) -> tuple[object, ...]:
+        return precision_name(gemm), gemm.extents
 
     present = {work(gemm) for gemm in series if gemm.kernel == "cublas"}
     peers = {work(gemm): gemm.on("cublas") for gemm in series if work(gemm) not in present}

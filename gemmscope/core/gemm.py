@@ -1,5 +1,6 @@
 """One GEMM, C[M,N] = op(A) @ op(B) in row-major terms, and its notation KERNEL:DTYPE:SIZE[:key=value...]."""
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from gemmscope.core.base import Refusal
+from gemmscope.core.groups import MOST_GROUPS, MOST_SKEW, USUAL_SKEW, group_sizes
 from gemmscope.core.notation import Bytes, Notated, known_entry, parts_of, read_options
 from gemmscope.core.registry import (
     DTYPE_SPELLINGS,
@@ -24,6 +26,7 @@ from gemmscope.core.scales import ScaleLayout, Scaling, scale_layouts
 
 MAX_DIMENSION = 2**31 - 1
 MAX_BATCH = 2**20
+MOST_LOOP_STREAMS = 8
 
 Dimension = Annotated[int, Field(ge=1, le=MAX_DIMENSION)]
 Offset = Annotated[int, Field(ge=0, le=2**20)]
@@ -80,6 +83,14 @@ class Gemm(Notated):
     """The input that every member of the batch shares, by a batch stride of 0."""
     batched: bool = False
     """A batch of 1 goes through the batched call, as a larger one always does."""
+    groups: Annotated[int, Field(ge=1, le=MOST_GROUPS)] | None = None
+    """The M rows are so many groups of uneven size, each with its own B."""
+    skew: Annotated[float, Field(ge=0, le=MOST_SKEW)] = USUAL_SKEW
+    """How uneven the groups are: the standard deviation of the logarithm of their sizes."""
+    loop: bool = False
+    """cuBLAS is called once for each group that has rows."""
+    streams: Annotated[int, Field(ge=1, le=MOST_LOOP_STREAMS)] = 1
+    """The loop's calls go to so many streams in turn."""
     mode: Mode = "default"
     compute: Compute = "auto"
     lda: Dimension | None = None
@@ -156,6 +167,20 @@ class Gemm(Notated):
                 raise ValueError(f"{name}={stride} is shorter than a stored row of {columns} elements")
         return self
 
+    @model_validator(mode="after")
+    def _check_groups(self) -> Self:
+        if not self.groups and (self.skew != USUAL_SKEW or self.loop):
+            raise ValueError("skew and loop are settings of a grouped GEMM, so they need groups")
+        if self.streams > 1 and not self.loop:
+            raise ValueError("streams share the calls of a loop over the groups, so they need loop=yes")
+        if self.groups and (self.batch > 1 or self.batched):
+            raise ValueError("a GEMM has groups or a batch, and not both")
+        if self.groups and self.layout[0] == "T":
+            raise ValueError("groups are runs of A's stored rows, so the layout is NT or NN")
+        if self.groups and (self.slim or self.blocks):
+            raise ValueError("a grouped GEMM has no small-footprint variant, and takes neither slim nor blocks")
+        return self
+
     def _special_keys(self) -> list[str]:
         """The keys that are set, and that not every kernel takes."""
         fields = type(self).model_fields
@@ -183,7 +208,7 @@ class Gemm(Notated):
 
     def on(self, kernel: Kernel, **changes: Any) -> Self | None:
         """The same call in another kernel, without the settings that tune this one. None if that kernel lacks it."""
-        tuning = {"mode", "compute", "sms", "blocks", "slim", "workspace", "reduction", "batched"}
+        tuning = {"mode", "compute", "sms", "blocks", "slim", "workspace", "reduction", "batched", "loop", "streams"}
         try:
             return type(self)(**self.model_dump(exclude=tuning) | {"kernel": kernel} | changes)
         except ValueError:
@@ -209,6 +234,26 @@ class Gemm(Notated):
     @property
     def size_label(self) -> str:
         return f"{self.m}³" if self.m == self.n == self.k else f"{self.m}×{self.n}×{self.k}"
+
+    @property
+    def extents(self) -> tuple[float, ...]:
+        """The same for GEMMs that do the same arithmetic, whatever their kernels, precisions and layouts."""
+        return self.m, self.n, self.k, self.batch, self.groups or 0, self.skew
+
+    @property
+    def group_sizes(self) -> tuple[int, ...]:
+        """The rows of each group, which may be none. Without groups, all rows are one."""
+        return group_sizes(self.m, self.groups or 1, self.skew)
+
+    @property
+    def group_ends(self) -> tuple[int, ...]:
+        """The row after each group's last: the offsets that torch._grouped_mm takes."""
+        return tuple(itertools.accumulate(self.group_sizes))
+
+    @property
+    def filled_groups(self) -> int:
+        """Those with rows. The B of any other is never read."""
+        return sum(size > 0 for size in self.group_sizes)
 
     @property
     def trades_accuracy(self) -> bool:
@@ -239,13 +284,14 @@ class Gemm(Notated):
     def moved_bytes(self) -> int:
         """The least that it reads and writes: each matrix once, and C twice where beta reads it."""
         elements = (self.m * self.k, self.k * self.n, self.m * self.n * (2 if self.beta else 1))
-        return sum(map(math.prod, zip(self.matrix_counts, elements, self.widths, strict=True)))
+        counts = (1, self.filled_groups, 1) if self.groups else self.matrix_counts
+        return sum(map(math.prod, zip(counts, elements, self.widths, strict=True)))
 
     @property
     def matrix_counts(self) -> tuple[int, int, int]:
         """How many matrices A, B and C each hold."""
         a, b = (1 if self.broadcast in (matrix, "both") else self.batch for matrix in "ab")
-        return a, b, self.batch
+        return a, self.groups or b, self.batch
 
     @property
     def batch_strides(self) -> tuple[int, ...]:
@@ -266,7 +312,7 @@ class Gemm(Notated):
 
     @property
     def operand_bytes(self) -> tuple[int, ...]:
-        """Bytes that A, B and C take over the whole batch."""
+        """Bytes that A, B and C take over the whole batch, or all groups."""
         return tuple(
             count * rows * stride * width
             for count, (rows, _, stride), width in zip(self.matrix_counts, self.storage, self.widths, strict=True)

@@ -31,6 +31,7 @@ INPUT_BYTES |= {"c64": 8, "c128": 16}
 OUTPUT_BYTES: dict[Dtype, int] = INPUT_BYTES | {"i8": 4, "fp8": 2}
 
 _OFFSETS = ("offset", "offsetb", "offsetc")
+_GROUPS = ("groups", "skew")
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,13 @@ _CUBLAS_KEYS = ("mode", "compute", "sms", "beta", "out", "epilogue", "workspace"
 
 # Our tensor-core kernels stand fastest first.
 KERNELS: dict[Kernel, Entry] = {
-    "wgmma": Entry("tensor cores through TMA and wgmma", {"f16": (9, 0), "bf16": (9, 0)}, (9, 0), persistent=True),
+    "wgmma": Entry(
+        "tensor cores through TMA and wgmma",
+        {"f16": (9, 0), "bf16": (9, 0)},
+        only_on=(9, 0),
+        keys=("sms", "blocks", "slim", *_OFFSETS, *_GROUPS),
+        persistent=True,
+    ),
     "mma": Entry("tensor cores through mma.sync", {"f16": (8, 0), "bf16": (8, 0), "tf32": (8, 0), "f64": (8, 0)}),
     "wmma": Entry("tensor cores through the WMMA intrinsics", {"f16": (7, 0), "bf16": (8, 0)}),
     "hybrid": Entry(
@@ -84,7 +91,7 @@ KERNELS: dict[Kernel, Entry] = {
         "NVIDIA's library",
         dict.fromkeys(get_args(Dtype), (7, 0)) | {"tf32": (8, 0), "bf16": (8, 0), "fp8": (8, 9)},
         module="cublas",
-        keys=(*_CUBLAS_KEYS, "broadcast", "batched", *_OFFSETS),
+        keys=(*_CUBLAS_KEYS, "broadcast", "batched", *_OFFSETS, *_GROUPS, "loop", "streams"),
         persistent=True,
     ),
 }

@@ -105,7 +105,17 @@ def shape_of(gemm: WorkSpec) -> str:
     if isinstance(gemm, Operation):
         return gemm.size_label or "your workload"
     batch = f", batch {gemm.batch}" if gemm.batch > 1 else ""
-    return f"M×N×K {gemm.m}×{gemm.n}×{gemm.k}, row-major {layout_of(gemm)}{batch}"
+    groups = f", {groups_of(gemm)}" if gemm.groups else ""
+    return f"M×N×K {gemm.m}×{gemm.n}×{gemm.k}, row-major {layout_of(gemm)}{batch}{groups}"
+
+
+def groups_of(gemm: Gemm) -> str:
+    """Such as `128 groups of 1 to 9 rows (24 empty)`."""
+    sizes = gemm.group_sizes
+    filled = [size for size in sizes if size]
+    fewest = f"{min(filled):,} to " if min(filled) < max(filled) else ""
+    empty = [f"{sizes.count(0):,} empty"] if 0 in sizes else []
+    return qualified(f"{counted(len(sizes), 'group')} of {fewest}{counted(max(filled), 'row')}", empty)
 
 
 def layout_of(gemm: Gemm) -> str:

@@ -118,8 +118,8 @@ def _named(timing: Timing) -> str:
     return f"{series_name(timing.gemm)} at {timing.gemm.size_label}"
 
 
-def _size(gemm: Gemm) -> tuple[int, ...]:
-    return gemm.m, gemm.n, gemm.k, gemm.batch
+def _size(gemm: Gemm) -> tuple[float, ...]:
+    return gemm.extents
 
 
 def _by_size(timings: Sequence[Timing]) -> list[list[Timing]]:

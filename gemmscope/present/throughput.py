@@ -38,7 +38,7 @@ def cublas_for(timing: Timing, timings: Sequence[Timing]) -> Timing | None:
     """cuBLAS's plainest run of the same sizes and precision."""
 
     def work(gemm: Gemm) -> tuple[object, ...]:
-        return precision_name(gemm), gemm.m, gemm.n, gemm.k, gemm.batch
+        return precision_name(gemm), gemm.extents
 
     rivals = (other for other in timings if other.gemm.kernel == "cublas" and work(other.gemm) == work(timing.gemm))
     return min(

@@ -9,6 +9,7 @@ from gemmscope.core.gemm import Gemm
 
 _MOST_ELEMENTS = 2**15
 _MOST_PRODUCTS = 2**28
+_GROUPED_COLUMNS = 64
 _ROUNDING = {"f64": 2**-53, "f32": 2**-24, "tf32": 2**-10, "f16": 2**-11, "bf16": 2**-8, "fp8": 2**-8}
 _ROUNDING |= {"c64": _ROUNDING["f32"], "c128": _ROUNDING["f64"]}
 # cuBLASLt's GELU may use the hardware's approximate tanh.
@@ -41,6 +42,11 @@ def apply_epilogue(gemm: Gemm, values: np.ndarray) -> np.ndarray:
     return np.maximum(values, 0) if "relu" in gemm.epilogue else values
 
 
+def group_of(gemm: Gemm, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each row of C, the group whose B it is made from: 0 without groups."""
+    return np.searchsorted(gemm.group_ends, rows, side="right")
+
+
 def sampled_elements(gemm: Gemm) -> NDArray[np.int64]:
     """Batch, row and column of each element to check: all of a small result, a lattice over a large one."""
     room = max(64, min(_MOST_ELEMENTS, _MOST_PRODUCTS // gemm.k))
@@ -54,4 +60,9 @@ def sampled_elements(gemm: Gemm) -> NDArray[np.int64]:
         picks[axis] = generator.integers(edges[:-1], edges[1:])
         picks[axis][[0, -1]] = 0, extents[axis] - 1
         room //= count
+    if gemm.groups:
+        # A wrong kernel most likely takes the neighbour's B for a group's first or last row.
+        ends = np.array(gemm.group_ends)
+        picks[1] = np.union1d(picks[1], np.clip([ends - 1, ends], 0, gemm.m - 1))
+        picks[2] = picks[2][np.unique(np.linspace(0, len(picks[2]) - 1, _GROUPED_COLUMNS).astype(int))]
     return np.stack(np.meshgrid(picks[0], picks[1], picks[2], indexing="ij"), axis=-1).reshape(-1, 3)

@@ -18,7 +18,7 @@ from gemmscope.work.protocol import Inputs
 from gemmscope.work.whole_reference import WholeReference
 
 _STORAGE = {"dtype", "m", "n", "k", "layout", "batch", "lda", "ldb", "ldc", "offset", "offsetb", "offsetc"}
-_STORAGE |= {"beta", "out", "epilogue", "scaling", "broadcast"}
+_STORAGE |= {"beta", "out", "epilogue", "scaling", "broadcast", "groups", "skew"}
 # Room for what a library allocates by itself.
 _SPARE_BYTES = 32 * 2**20
 # Kernels, cuBLAS's among them, reckon offsets within a tile of up to 512 rows in 32 bits.
@@ -36,12 +36,14 @@ class Operands:
         self._copies: weakref.WeakValueDictionary[int, Operands] = weakref.WeakValueDictionary()
         self._whole: WholeReference | None = None
         self.a, self.b, self.c = self._allocate()
+        self.ends = cupy.asarray(np.array(gemm.group_ends, np.int32)) if gemm.groups else None
+        """The row after each group's last."""
         self.bias = None
         if "bias" in gemm.epilogue:
             self.bias = elements.empty(gemm.n, elements.bias_type(gemm))
             elements.fill_random(self.bias, elements.bias_type(gemm), 3, math.sqrt(gemm.k))
         self.scales = None if gemm.scaling == "none" else _random_scales(gemm)
-        """FP8's factors for A and for B, laid out as `Gemm.scale_layouts` says."""
+        """FP8's factors for A and for B, laid out as `Gemm.scale_layouts` says. Each group's B has its own."""
         self.fill(fill)
         self.poison()
 
@@ -113,8 +115,10 @@ class Operands:
 def _random_scales(gemm: Gemm) -> list[cupy.ndarray]:
     """The matrices of a batch have equal factors. cuBLASLt may look for each one's behind the last's."""
     random = np.random.default_rng(0)
-    require_memory(4 * gemm.batch * sum(layout.size for layout in gemm.scale_layouts), "the scale factors need")
-    factors = (random.uniform(0.5, 1, layout.size).astype(np.float32) for layout in gemm.scale_layouts)
+    of_a, of_b = gemm.scale_layouts
+    sizes = of_a.size, (gemm.groups or 1) * of_b.size
+    require_memory(4 * gemm.batch * sum(sizes), "the scale factors need")
+    factors = (random.uniform(0.5, 1, size).astype(np.float32) for size in sizes)
     return [cupy.asarray(np.tile(of_one, gemm.batch)) for of_one in factors]
 
 

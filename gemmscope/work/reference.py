@@ -11,7 +11,7 @@ from gemmscope.core.base import MeasurementError
 from gemmscope.core.gemm import Gemm
 from gemmscope.gpu.loader import load_kernel
 from gemmscope.work import elements
-from gemmscope.work.accuracy import apply_epilogue, sampled_elements, tolerance
+from gemmscope.work.accuracy import apply_epilogue, group_of, sampled_elements, tolerance
 
 
 class Call(NamedTuple):
@@ -98,10 +98,12 @@ def _dot(gemm: Gemm, call: Call, places: np.ndarray, a_part: int = 0, b_part: in
     a_row_step, a_k_step = (lda, 1) if gemm.layout[0] == "N" else (1, lda)
     b_k_step, b_column_step = (ldb, 1) if gemm.layout[1] == "N" else (1, ldb)
     a_starts = parts * (batch * gemm.batch_strides[0] + row * a_row_step) + a_part
-    b_starts = parts * (batch * gemm.batch_strides[1] + column * b_column_step) + b_part
+    group = group_of(gemm, row)
+    b_starts = parts * ((batch + group) * gemm.batch_strides[1] + column * b_column_step) + b_part
     of_a, of_b = gemm.scale_layouts
-    scale_starts = row // of_a.lines_per_factor * of_a.line_step, column // of_b.lines_per_factor * of_b.line_step
-    starts = cupy.asarray(np.column_stack([a_starts, b_starts, *scale_starts]), order="C")
+    a_factors = row // of_a.lines_per_factor * of_a.line_step
+    b_factors = group * of_b.size + column // of_b.lines_per_factor * of_b.line_step
+    starts = cupy.asarray(np.column_stack([a_starts, b_starts, a_factors, b_factors]), order="C")
     results = cupy.empty((len(places), 3), np.float64)
     steps = (np.int64(step) for step in (gemm.k, parts * a_k_step, parts * b_k_step))
     scales = (*(call.scales or [np.uint64(0)] * 2), np.int64(of_a.k_step), np.int64(of_b.k_step))

@@ -12,5 +12,5 @@ def points(run: GemmListRun) -> list[Group]:
     if run.spec.method.pace == "sustained":
         # These are not interleaved, and at over a second each, a few dozen would outlast a point.
         return [Group(gemms=(gemm,), method=run.spec.method) for gemm in run.spec.gemms]
-    by_size = itertools.groupby(run.spec.gemms, key=lambda gemm: (gemm.m, gemm.n, gemm.k, gemm.batch))
+    by_size = itertools.groupby(run.spec.gemms, key=lambda gemm: gemm.extents)
     return [Group(gemms=tuple(gemms), method=run.spec.method) for _, gemms in by_size]
