@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gemmscope.program.account import kinds
-from gemmscope.program.trace.spec import NO_GEMM, NO_ORIGIN, NO_ROUTINE, SHARED_INPUT, Origin, Trace
+from gemmscope.program.trace.spec import NO_GEMM, NO_ORIGIN, NO_ROUTINE, Origin, Trace, shares_an_input
 from gemmscope.program.trace.verdict import activity, copies, devices
 
 NO_FUNCTION = -1
@@ -87,7 +87,7 @@ def _with_cudnns_own(trace: Trace, rows: pd.DataFrame) -> pd.DataFrame:
     convolutions = [
         index
         for index, traced in enumerate(trace.gemms)
-        if traced.gemm.batch > 1 and (SHARED_INPUT in traced.remarks or traced.gemm.compute != "auto")
+        if shares_an_input(traced.gemm, traced.remarks) or (traced.gemm.batch > 1 and traced.gemm.compute != "auto")
     ]
     return rows.assign(kind=rows["kind"].mask(rows["gemm"].isin(convolutions), "convolution"))
 

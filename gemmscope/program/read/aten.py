@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from gemmscope.core.base import Refusal
 from gemmscope.gpu.names import tensor_use_by_name
-from gemmscope.program.read.calls import ReadCall, batch_remarks, flipped, replay
+from gemmscope.program.read.calls import ReadCall, broadcast, flipped, replay
 
 # For each operator, where A stands among its inputs. B follows, and C comes first where there is one.
 _PLACE_OF_A = dict.fromkeys(("mm", "bmm", "_int_mm", "_scaled_mm", "_scaled_mm_v2"), 0)
@@ -88,10 +88,9 @@ def interpret(operator: str, recorded: Sequence[Any], kernels: Sequence[str]) ->
     if c:
         matrices.append(c)
         fields |= {"ldc": c.leading, "layout": flipped(fields["layout"]) if c.trans == "T" else fields["layout"]}
+    # For a batch of 1 PyTorch makes the plain call.
     if fields["batch"] > 1:
-        remarks += batch_remarks(
-            (given.batch_stride, given.span) for given in matrices if given.batch_stride is not None
-        )
+        fields["broadcast"] = broadcast([(given.batch_stride, given.span) for given in matrices], remarks)
     fields |= _from_kernels(kernels, first.type, fields, remarks)
     return replay(fields, (first.type, second.type, output), remarks=remarks, column_major=bool(c and c.trans == "T"))
 

@@ -1,19 +1,19 @@
 """One recorded call as the GEMM that replays it, and what the replay leaves out."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 from gemmscope.core.base import Refusal
-from gemmscope.core.gemm import COMPUTE_TYPES, OTHER_OUTPUTS, Gemm
+from gemmscope.core.gemm import COMPUTE_TYPES, OTHER_OUTPUTS, Broadcast, Gemm
 from gemmscope.core.notation import dtype_named
 from gemmscope.core.registry import INPUT_BYTES, OUTPUT_BYTES, Dtype
 from gemmscope.program.read.tally import gemm_of
-from gemmscope.program.trace.spec import SHARED_INPUT
 
 POINTER_BATCH = "A batch of pointers is measured as a strided batch"
 BATCH_STRIDE = "Batch strides are not replayed: each matrix of a batch follows the last"
 
+_BROADCASTS: dict[str, Broadcast] = {"": "none", "a": "a", "b": "b", "ab": "both"}
 _USUAL_OUTPUTS = {"fp8": "bf16", "tf32": "f32"}
 # A pointer that is a multiple of this many bytes starts a cache line.
 _ALIGNED = 128
@@ -62,11 +62,15 @@ def flipped(layout: str) -> str:
     return layout.translate(str.maketrans("NT", "TN"))
 
 
-def batch_remarks(strides: Iterable[tuple[int, int]]) -> Iterator[str]:
-    """For each matrix of a strided batch: its stride, and the elements that one member spans."""
-    for stride, span in strides:
-        if stride != span:
-            yield BATCH_STRIDE if stride else SHARED_INPUT
+def broadcast(strides: Iterable[tuple[int | None, int]], remarks: list[str]) -> Broadcast:
+    """`strides` has for A, B and C of a batch the stride, if it is known, and the elements that one member spans."""
+    shared = ""
+    for matrix, (stride, span) in zip("abc", strides, strict=False):
+        if stride == 0 and matrix != "c":
+            shared += matrix
+        elif stride not in (span, None):
+            remarks.append(BATCH_STRIDE)
+    return _BROADCASTS[shared]
 
 
 def replay(

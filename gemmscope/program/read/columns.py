@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 from gemmscope.core import notation
 from gemmscope.core.base import Refusal
-from gemmscope.core.gemm import Compute, Epilogue, Mode
+from gemmscope.core.gemm import Broadcast, Compute, Epilogue, Mode
 from gemmscope.core.wording import listed
 from gemmscope.program.read import cells
 from gemmscope.program.read.calls import ReadCall, flipped, replay
@@ -18,9 +18,10 @@ _SETTINGS = {
     "epilogue": get_args(Epilogue),
     "scaling": ("none", "tensor", "row", "block"),
     "reduction": ("any", "full"),
+    "broadcast": get_args(Broadcast),
 }
 _HEADINGS = {
-    **{name: (name,) for name in (*_NUMBERS, *_SETTINGS, "beta")},
+    **{name: (name,) for name in (*_NUMBERS, *_SETTINGS, "beta", "batched")},
     **{name: (name, f"dim{name}", f"{name}dim", f"size{name}", f"{name}size") for name in "mnk"},
     **{
         f"trans{x}": (f"trans{x}", f"{x}t", f"t{x}", f"op{x}", f"{x}trans", f"transpose{x}", f"{x}transpose")
@@ -159,8 +160,7 @@ def _settings(given: Mapping[str, str], remarks: list[str]) -> dict[str, Any]:
             fields[setting] = value
         elif value:
             remarks.append(f"{'An' if setting == 'epilogue' else 'A'} {setting} that is none of cuBLAS's is ignored")
-    if "fastaccum" in given:
-        fields["fastaccum"] = cells.is_true("fastaccum", given["fastaccum"])
+    fields |= {switch: cells.is_true(switch, given[switch]) for switch in ("fastaccum", "batched") if switch in given}
     if "beta" in given:
         fields["beta"] = cells.beta(given["beta"])
     return fields

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gemmscope.core.base import Refusal
-from gemmscope.program.read.calls import POINTER_BATCH, Fields, ReadCall, Record, batch_remarks, letter, replay
+from gemmscope.program.read.calls import POINTER_BATCH, Fields, ReadCall, Record, broadcast, letter, replay
 
 MARK = b"I! cuBLAS (v"
 _START = re.compile(rb"I! cuBLAS \(v[0-9.]{1,20}\) function \S{1,40} cublas(\w{1,60})")
@@ -13,7 +13,7 @@ _HOUSEKEEPING = (b"Create", b"Destroy", b"Set", b"Get", b"Logger", b"Migrate", b
 _LONGEST_RECORD = 8192
 # Times are left out, so that equal calls give equal records. A value that ends the file may be cut short.
 _VALUE = re.compile(
-    rb"i! +(trans[ab]?|[mnk]|ld[abc]|inc[xy]|[ABC]type|computeType|batchCount|stride[ABC]): "
+    rb"i! +(trans[ab]?|[mnk]|ld[abc]|inc[xy]|[ABC]type|computeType|batchCount|stride[ABCxy]): "
     rb"[^\n]{0,60}?val=(-?\w{1,60})(?=\W)"
 )
 # Only the last byte tells the alignment.
@@ -49,13 +49,15 @@ def interpret(record: Record) -> ReadCall:
         remarks.append("A gemm3m is measured as the usual complex GEMM")
     is_gemv = "gemv" in function
     fields = _gemv(given, remarks) if is_gemv else _gemm(given)
-    addresses = [int(given.get(name, "0"), 16) for name in ("Axy" if is_gemv else "ABC")]
-    fields["batch"] = given.number("batchCount") if "Batched" in function else 1
+    matrices = "Axy" if is_gemv else "ABC"
+    addresses = [int(given.get(name, "0"), 16) for name in matrices]
+    if "Batched" in function:
+        fields |= {"batch": given.number("batchCount"), "batched": True}
     if "Batched" in function and "Strided" not in function:
         addresses = [0, 0, 0]
-        remarks += [POINTER_BATCH] if fields["batch"] > 1 else []
-    elif fields["batch"] > 1:
-        remarks += batch_remarks(_strides(given, fields))
+        remarks.append(POINTER_BATCH)
+    elif fields.get("batch", 1) > 1:
+        fields["broadcast"] = broadcast(_strides(given, fields, matrices), remarks)
     fields["mode"] = next((mode for word, mode in _MODES.items() if word in given["mode"]), "default")
     fields["reduction"] = "full" if "DISALLOW_REDUCED_PRECISION_REDUCTION" in given["mode"] else "any"
     types, compute = _types(given, function)
@@ -76,11 +78,11 @@ def _gemv(given: Fields, remarks: list[str]) -> dict[str, Any]:
     return {"m": m, "n": 1, "k": k, "lda": given.number("lda"), "ldb": k, "ldc": m, "layout": trans + "N"}
 
 
-def _strides(given: Fields, fields: dict[str, Any]) -> Iterator[tuple[int, int]]:
+def _strides(given: Fields, fields: dict[str, Any], matrices: str) -> Iterator[tuple[int, int]]:
     transa, transb = fields["layout"]
-    columns = {"A": "k" if transa == "N" else "m", "B": "n" if transb == "N" else "k", "C": "n"}
-    for matrix, size in columns.items():
-        span = fields[f"ld{matrix.lower()}"] * fields[size]
+    columns = {"lda": "k" if transa == "N" else "m", "ldb": "n" if transb == "N" else "k", "ldc": "n"}
+    for matrix, (leading, size) in zip(matrices, columns.items(), strict=True):
+        span = fields[leading] * fields[size]
         yield given.number(f"stride{matrix}", span), span
 
 

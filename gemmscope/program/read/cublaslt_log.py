@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gemmscope.core.base import Refusal
-from gemmscope.program.read.calls import POINTER_BATCH, Fields, ReadCall, Record, batch_remarks, flipped, letter, replay
+from gemmscope.program.read.calls import POINTER_BATCH, Fields, ReadCall, Record, broadcast, flipped, letter, replay
 from gemmscope.program.shapes.spec import MOST_SHAPES
 from gemmscope.program.trace.spec import SAME_INPUTS
 
@@ -78,7 +78,11 @@ def interpret(record: Record) -> ReadCall:
     if d.get("batchMode") == "POINTER_ARRAY":
         remarks, addresses = [POINTER_BATCH], [0, 0, 0]
     elif fields["batch"] > 1:
-        remarks += batch_remarks((matrix.number("stridedBatchOffset", 0), _span(matrix)) for matrix in (a, b, d))
+        strides = [(matrix.number("stridedBatchOffset", 0), _span(matrix)) for matrix in (a, b, d)]
+        fields["broadcast"] = broadcast(strides, remarks)
+    else:
+        # The log leaves out a batch count of 1, so only the strides tell the batched call from the plain one.
+        fields["batched"] = any(matrix.number("stridedBatchOffset", 0) for matrix in (a, b, d))
     if "same" in call and m == n and by_columns in ("NT", "TN"):
         remarks.append(SAME_INPUTS)
     if any("planeOffsetBytes" in matrix for matrix in (a, b, d)):

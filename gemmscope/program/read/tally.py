@@ -137,6 +137,8 @@ def gemm_of(fields: Mapping[str, Any], *, column_major: bool) -> Gemm:
         given = {swapped.get(name, name): value for name, value in given.items()}
         if "layout" in given:
             given["layout"] = given["layout"][::-1]
+        if given.get("broadcast") in ("a", "b"):
+            given["broadcast"] = "b" if given["broadcast"] == "a" else "a"
     try:
         gemm = Gemm.model_validate(given)
     except ValidationError as error:

@@ -50,6 +50,7 @@ def _interpret(operator: str, type_names: str, signature: str) -> ReadCall:
         name: int(found[name]) for name in ("m", "n", "k", "batch", "lda", "ldb", "ldc") if found[name]
     }
     fields["layout"] = found["layout"].upper().replace("C", "T")
+    fields["batched"] = "batch" in fields
     scaled, without_bias = "Scaled" in operator, found["bias"] == "None"
     if "Bias" in operator and without_bias:
         # addmm's first argument was a matrix, which is added as C.

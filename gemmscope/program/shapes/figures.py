@@ -48,6 +48,8 @@ _SETTINGS = (
     "reduction",
     "sms",
     "workspace",
+    "broadcast",
+    "batched",
 )
 _LEFT = 215
 

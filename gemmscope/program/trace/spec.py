@@ -25,7 +25,7 @@ MOST_PROGRESS = 1000
 _OriginIndex = Annotated[int, Field(ge=NO_ORIGIN)]
 
 StepKind = Literal["steady", "warm_up", "profiled", "disturbed"]
-# Two of a TracedGemm's remarks, on which remedies depend.
+# Two of a TracedGemm's remarks, on which remedies depend. The first is in runs saved before `broadcast` was a key.
 SHARED_INPUT = "An input that a batch shares is measured as a copy for each member"
 SAME_INPUTS = "A matrix that is both A and B is measured as two"
 
@@ -100,6 +100,10 @@ class TracedGemm(Frozen):
     """What the call had that `gemm` cannot replay."""
     routine: _Name = ""
     """The library routine that it is a part of, such as `cublasDtrsm`. Empty for the program's own GEMMs."""
+
+
+def shares_an_input(gemm: Gemm, remarks: tuple[str, ...]) -> bool:
+    return gemm.broadcast != "none" or (gemm.batch > 1 and SHARED_INPUT in remarks)
 
 
 class Copy(NamedTuple):

@@ -41,7 +41,7 @@ def test_convolutions_in_nchw_get_leads_that_are_marked_as_not_measured():
 
 
 def test_the_gemms_inside_a_convolution_get_no_advice():
-    inside = gemm("f32:64x3137x256:layout=NN:batch=128:compute=32f-fast-tf32", SHARED_INPUT)
+    inside = gemm("f32:64x3137x256:layout=NN:batch=128:broadcast=a")
     run = program([*RESNET, inside, inside])
     assert kinds(run) == ["channels_last", "bf16", "compile"] and not has_points(AdviseSpec.of_trace(run))
 
@@ -97,10 +97,18 @@ def test_a_bias_that_has_a_kernel_of_its_own_is_fused():
     assert "fuse_bias" not in kinds(program([LAYER, (p.ADD_BF16, 40)])), "a residual is no bias"
 
 
-def test_a_batch_that_shares_its_weight_becomes_one_gemm():
-    batch = (gemm("bf16:1x1024x1024:batch=4096", SHARED_INPUT)[0], 900)
+@pytest.mark.parametrize(
+    ("call", "one"),
+    [
+        (gemm("bf16:1x1024x1024:batch=4096:broadcast=b"), "4096x1024x1024"),
+        (gemm("bf16:8x16x1024:batch=4096:broadcast=a"), "8x65536x1024"),
+        (gemm("bf16:1x1024x1024:batch=4096", SHARED_INPUT), "4096x1024x1024"),
+    ],
+)
+def test_a_batch_that_shares_its_weight_becomes_one_gemm(call, one):
+    batch = (call[0], 900)
     change = figures.changes(advised(program([batch, (p.FLASH, 10)])))[0]
-    one_us = replays.time_us("cublas:bf16:4096x1024x1024")
+    one_us = replays.time_us(f"cublas:bf16:{one}")
     assert (change.kind, change.saved_us) == ("shared_operand", pytest.approx(900 - one_us, rel=0.01))
 
 

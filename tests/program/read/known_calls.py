@@ -11,10 +11,15 @@ THROUGH_CUBLAS = [
     "cublas:bf16:96x61x32:ldc=64",
     "cublas:bf16:96x64x32:layout=NN:batch=5:lda=40:ldb=72:ldc=80",
     "cublas:i8:96x64x32",
+    "cublas:f32:96x64x32:batch=3:broadcast=a",
+    "cublas:bf16:96x64x32:batch=3:broadcast=b",
+    "cublas:bf16:96x64x32:batched=yes",
 ]
 THROUGH_CUBLASLT = [
     "cublas:f32:48x64x32:layout=NN",
     "cublas:f64:48x64x32:layout=TN:batch=3:lda=104:ldb=72:ldc=80",
+    "cublas:f16:48x64x32:batch=3:broadcast=b",
+    "cublas:f16:48x64x32:batched=yes",
 ]
 
 if __name__ == "__main__":

@@ -24,6 +24,14 @@ FP8 = lt_call().replace("R_16BF", "R_8F_E4M3", 2)
             api_call(mode="TF32_TENSOR_OP_MATH | CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION"),
             "f32:96x64x32:mode=tf32",
         ),
+        (api_call("SgemmStridedBatched", batchCount=3, strideA=0, strideB=3072), "f32:96x64x32:batch=3:broadcast=b"),
+        (api_call("SgemmStridedBatched", batchCount=3, strideA=0, strideB=0), "f32:96x64x32:batch=3:broadcast=both"),
+        (api_call("SgemmStridedBatched", batchCount=1, strideA=0, strideB=3072), "f32:96x64x32:batched=yes"),
+        (lt_call(attributes="stridedBatchOffset=6144"), "bf16:96x64x32:batched=yes"),
+        (
+            lt_call(attributes="batchCount=5 stridedBatchOffset=6144").replace(" stridedBatchOffset=6144", "", 1),
+            "bf16:96x64x32:batch=5:broadcast=b",
+        ),
         (api_call("Dgemm_v2", mode="PEDANTIC_MATH"), "f64:96x64x32:mode=pedantic"),
         (api_call("GemmEx", mode="TF32_TENSOR_OP_MATH", **typed()), "bf16:96x64x32"),
         (api_call("GemmEx", **typed("8I", "32I", "32I")), "i8:96x64x32"),
@@ -58,7 +66,7 @@ def test_a_call_becomes_its_row_major_gemm(record, gemm):
     [
         (api_call("SgemmBatched", batchCount=4), "A batch of pointers"),
         (lt_call(attributes="batchCount=4 batchMode=POINTER_ARRAY"), "A batch of pointers"),
-        (api_call("SgemmStridedBatched", batchCount=3, strideA=0, strideB=3072), "An input that a batch shares"),
+        (api_call("SgemmStridedBatched", batchCount=3, strideA=4096, strideB=3072), "Batch strides are not replayed"),
         (api_call("GemmEx", **typed("8I", "32F")), "An output of CUDA_R_32F from i8 inputs"),
         (lt_call(operation="transa=OP_T epilogue=EPILOGUE_DGELU"), "EPILOGUE_DGELU is left out"),
         (api_call(), "This log misses direct cuBLASLt calls"),

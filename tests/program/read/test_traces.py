@@ -56,6 +56,12 @@ def profile(*events):
             "bf16:64x96x32:batch=5",
         ),
         (
+            "bmm",
+            [([5, 64, 32], [2048, 32, 1], BF16, ""), ([5, 32, 96], [0, 1, 32], BF16, "")],
+            "bf16:64x96x32:batch=5:broadcast=b",
+        ),
+        ("bmm", [([1, 64, 32], [2048, 32, 1], BF16, ""), ([1, 32, 96], [0, 1, 32], BF16, "")], "bf16:64x96x32"),
+        (
             "_scaled_mm",
             [typed(X, FP8), typed(W, FP8), SCALE, SCALE, NONE, NONE, scalar(15), scalar(True)],
             "fp8:64x96x32:fastaccum=yes:scaling=tensor",

@@ -12,7 +12,7 @@ from gemmscope.program.advise.remedies.remedy import Remedy
 from gemmscope.program.advise.remedies.replayed import GemmRemedy, Option
 from gemmscope.program.advise.replays import TOLERANCE, Measured, Saving
 from gemmscope.program.trace.called import Called
-from gemmscope.program.trace.spec import SHARED_INPUT
+from gemmscope.program.trace.spec import shares_an_input
 
 # Larger GEMMs fill the GPU by themselves.
 _SMALL_FLOP, _SMALL_BYTES = 2**30, 2**23
@@ -58,7 +58,7 @@ class Batch(GemmRemedy):
 
 
 class SharedOperand(Remedy):
-    """A replay gives each member its own operands, so the one GEMM is set against the trace itself."""
+    """The one GEMM is set against the trace itself, since an older run's replay shares no operand."""
 
     key = "shared_operand"
 
@@ -91,16 +91,17 @@ class SharedOperand(Remedy):
 
 
 def _sharing(program: Program) -> list[Called]:
-    called = [call for call in program.called if SHARED_INPUT in call.remarks and call.gemm.batch > 1][:_MOST_FOLDED]
+    called = [call for call in program.called if shares_an_input(call.gemm, call.remarks)][:_MOST_FOLDED]
     return called if program.weight_us(called) >= LEAST_SHARE * program.step_us else []
 
 
 def _folded(gemm: Gemm) -> tuple[Gemm, ...]:
-    """The trace does not tell which operand is shared. The larger one is, wherever there is much to gain."""
-    alone = {"batch": 1, "lda": None, "ldb": None, "ldc": None, "workspace": None}
+    """An older run does not tell which operand is shared. The larger one is, wherever there is much to gain."""
+    alone = {"batch": 1, "broadcast": "none", "lda": None, "ldb": None, "ldc": None, "workspace": None}
     by_rows = gemm.on("cublas", **alone, mode=gemm.mode, compute=gemm.compute, m=gemm.m * gemm.batch)
     by_columns = gemm.on("cublas", **alone, mode=gemm.mode, compute=gemm.compute, n=gemm.n * gemm.batch)
-    return tuple(filter(None, [by_rows if gemm.m <= gemm.n else None, by_columns if gemm.n <= gemm.m else None]))
+    guessed = [by_rows if gemm.m <= gemm.n else None, by_columns if gemm.n <= gemm.m else None]
+    return tuple(filter(None, {"a": [by_columns], "b": [by_rows]}.get(gemm.broadcast, guessed)))
 
 
 def _saved_us(call: Called, measured: Measured) -> float | None:
