@@ -127,10 +127,10 @@ class Product:
         pointer.value = self._addresses[place.buffer] + place.offset
         self._users[place.buffer].append((partial(setattr, pointer, "value"), place.offset))
 
-    def _tensor_map(self, operand: _Operand, box_rows: int, box_columns: int) -> np.ndarray:
+    def _tensor_map(self, operand: _Operand, box_rows: int, box_columns: int, width: int = 2) -> np.ndarray:
         place, *shape = operand
         matrix = Matrix(self._addresses[place.buffer] + place.offset, *shape)
-        argument = tensor_maps.tensor_map(matrix, self._plan.gemm.batch, box_rows, box_columns)
+        argument = tensor_maps.tensor_map(matrix, self._plan.gemm.batch, box_rows, box_columns, width)
         self._users[place.buffer].append((tensor_maps.mover(argument), place.offset))
         return argument
 
@@ -232,14 +232,15 @@ class Product:
         """With the boxes of `OperandTile` in kernels/common/ring.cuh and `Staging` in wgmma_epilogue.cuh."""
         if not variant.tma:
             return []
-        tiling, swizzled = variant.tiling, tensor_maps.SWIZZLED_COLUMNS
+        tiling, width = variant.tiling, INPUT_BYTES[variant.element]
+        loaded, swizzled = tensor_maps.SWIZZLED_BYTES // width, tensor_maps.SWIZZLED_BYTES // 2
         sides = zip((a, b), variant.k_major, (tiling.m, tiling.n), (tiling.cluster_n, tiling.cluster), strict=True)
         maps = []
         for operand, k_major, extent, sharers in sides:
             rows = min(extent // sharers, operand.rows) if k_major else tiling.k // sharers
-            maps.append(self._tensor_map(operand, rows, swizzled))
+            maps.append(self._tensor_map(operand, rows, loaded, width))
             edge_rows = operand.rows % rows if k_major else 0
-            maps.append(self._tensor_map(operand, edge_rows, swizzled) if edge_rows else maps[-1])
+            maps.append(self._tensor_map(operand, edge_rows, loaded, width) if edge_rows else maps[-1])
         if variant.transposed:
             maps.append(self._tensor_map(c, tiling.n // 2, _ROWS_PER_WARP))
         elif variant.c_aligned:

@@ -12,19 +12,18 @@ from gemmscope.library.arguments import Matrix
 
 _TENSOR_MAP = np.dtype([("words", "u8", 16)])
 _ALIGNMENT = 64
-_ELEMENT_BYTES = 2
-# 128 bytes, the width of the swizzle that wgmma reads.
-SWIZZLED_COLUMNS = 64
+# The width of the swizzle that wgmma reads.
+SWIZZLED_BYTES = 128
 
 UNUSED = np.zeros(1, _TENSOR_MAP)
 
 
-def tensor_map(matrix: Matrix, batch: int, box_rows: int, box_columns: int = SWIZZLED_COLUMNS) -> np.ndarray:
-    """A kernel argument for a batch of 16-bit matrices whose rows start on 16 bytes."""
-    row_bytes = matrix.stride * _ELEMENT_BYTES
-    swizzles = driver.CUtensorMapSwizzle
+def tensor_map(matrix: Matrix, batch: int, box_rows: int, box_columns: int, width: int = 2) -> np.ndarray:
+    """A kernel argument for a batch of matrices whose rows start on 16 bytes. An element has `width` bytes, 1 or 2."""
+    row_bytes, swizzled = matrix.stride * width, box_columns * width == SWIZZLED_BYTES
+    types, swizzles = driver.CUtensorMapDataType, driver.CUtensorMapSwizzle
     status, encoded = driver.cuTensorMapEncodeTiled(
-        driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        types.CU_TENSOR_MAP_DATA_TYPE_UINT8 if width == 1 else types.CU_TENSOR_MAP_DATA_TYPE_UINT16,
         3,
         matrix.address,
         [driver.cuuint64_t(size) for size in (matrix.columns, matrix.rows, batch)],
@@ -32,7 +31,7 @@ def tensor_map(matrix: Matrix, batch: int, box_rows: int, box_columns: int = SWI
         [driver.cuuint32_t(size) for size in (box_columns, box_rows, 1)],
         [driver.cuuint32_t(1)] * 3,
         driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        swizzles.CU_TENSOR_MAP_SWIZZLE_128B if box_columns == SWIZZLED_COLUMNS else swizzles.CU_TENSOR_MAP_SWIZZLE_NONE,
+        swizzles.CU_TENSOR_MAP_SWIZZLE_128B if swizzled else swizzles.CU_TENSOR_MAP_SWIZZLE_NONE,
         driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )

@@ -1,4 +1,4 @@
-// What wgmma.cu and hybrid.cu share: a ring of STAGES K tiles in shared memory, the producer that fills it through
+// What the kernels that use wgmma share: a ring of STAGES K tiles in shared memory, the producer that fills it through
 // TMA, the consumers' way of reading it, and the specialization of the warps into those roles.
 //
 // A stage has two barriers: TMA counts its bytes on `filled`, and each consumer warp arrives at `emptied`.
@@ -27,10 +27,10 @@ template <int EXTENT, bool K_MAJOR, int SHARERS> struct alignas(1024) OperandTil
     static constexpr int BOXES = K_MAJOR ? 1 : ceil_div(EXTENT, 64), ROWS = K_MAJOR ? EXTENT : TILE_K;
     static constexpr int ROWS_PER_LOAD = ROWS / SHARERS;
     static_assert(ROWS_PER_LOAD % 8 == 0, "the swizzle repeats every eight rows");
-    // What wgmma needs to know: the bytes from box to box, and to 16 elements further along K.
+    // What wgmma needs to know: the bytes from box to box, and to the next wgmma's elements along K.
     static constexpr u32 BOX_BYTES = ROWS * 128, STEP_BYTES = K_MAJOR ? 32 : 16 * 128;
 
-    Element boxes[BOXES][ROWS][64];
+    Element boxes[BOXES][ROWS][128 / sizeof(Element)];
 
     // This block's part in loading the operand for one tile of C, which starts at `start` of M or N.
     class Loader {
@@ -79,12 +79,12 @@ struct Ring {
     Stage stages[STAGES];
     ptx::Barrier filled[STAGES], emptied[STAGES];
 
-    // Every thread of the block calls this first.
-    __device__ void set_up() {
+    // Every thread of the block calls this first. The producer and `assistants` more threads arrive at `filled`.
+    __device__ void set_up(int assistants) {
         // By one thread: spread over lanes, this would become a loop with a fence at every turn.
         if (warp_index() == 0 && ptx::elect_one()) {
 #pragma unroll
-            for (int i = 0; i < STAGES; ++i) filled[i].init(1), emptied[i].init(CONSUMER_WARPS * CLUSTER);
+            for (int i = 0; i < STAGES; ++i) filled[i].init(1 + assistants), emptied[i].init(CONSUMER_WARPS * CLUSTER);
             ptx::publish_barriers();
         }
         __syncthreads();
@@ -159,6 +159,9 @@ public:
         : ring(ring), first{ptx::describe_operand(ring.stages[0].a_from(warp / 4 * 64), TileA::BOX_BYTES),
                             ptx::describe_operand(&ring.stages[0].b, TileB::BOX_BYTES)} {}
 
+    // Where the K tile lies that is being waited for or multiplied, until it is committed.
+    __device__ u32 stage() const { return cursor.stage; }
+
     __device__ Operands wait_for_next() {
         const Operands next = {ptx::advance_operand(first.a, cursor.stage, sizeof(Stage)),
                                ptx::advance_operand(first.b, cursor.stage, sizeof(Stage))};
@@ -177,7 +180,7 @@ public:
         cursor.advance();
     }
 
-    __device__ void finish(float (&accumulators)[TILE_N / 2], bool release = true) {
+    template <int COUNT> __device__ void finish(float (&accumulators)[COUNT], bool release = true) {
         ptx::wgmma_wait<0>();
         ptx::pin(accumulators);
         if (release) ring.release(held);
@@ -196,18 +199,22 @@ public:
 #define IN_CLUSTERS
 #endif
 
+struct Unassisted {};
+
 // The body of a kernel: the last warpgroup holds the producer, and each warp of the others calls consume(warp).
-template <class Consume>
+// The warp after the producer's may `assist` by loading more for each stage. All its lanes then arrive at `filled`.
+template <class Consume, class Assist = Unassisted>
 __device__ inline void specialize_warps(const Problem& p, Ring& ring, const OperandMaps& a, const OperandMaps& b,
-                                        Consume consume) {
+                                        Consume consume, Assist assist = {}) {
+    constexpr bool ASSISTED = !is_same<Assist, Unassisted>;
     // Wide tiles need more registers than an even share, so there the producer gives up most of its own.
     constexpr int FOR_PRODUCER = CONSUMERS == 3 ? 32 : 40, FOR_CONSUMER = CONSUMERS == 3 ? 160 : 232;
-    constexpr bool TRADE_REGISTERS = TILE_N + (IS_HYBRID ? 48 : 40) > REGISTERS && REGISTERS < FOR_CONSUMER;
+    constexpr bool TRADE_REGISTERS = TILE_N + (IS_HYBRID || is_same<Element, fp8> ? 48 : 40) > REGISTERS && REGISTERS < FOR_CONSUMER;
     static_assert(!TRADE_REGISTERS || FOR_PRODUCER + CONSUMERS * FOR_CONSUMER <= (CONSUMERS + 1) * REGISTERS);
 
     const int warp = warp_index();
     if (warp == CONSUMER_WARPS && ptx::elect_one()) a.prefetch(), b.prefetch();
-    ring.set_up();
+    ring.set_up(ASSISTED ? 32 : 0);
     if constexpr (IS_HYBRID) {
         ptx::wait_for_previous_kernel();
         if (__all_sync(~0u, p.hybrid.outlook->hopeless())) return;
@@ -215,6 +222,8 @@ __device__ inline void specialize_warps(const Problem& p, Ring& ring, const Oper
     if (warp >= CONSUMER_WARPS) {
         if constexpr (TRADE_REGISTERS) ptx::shrink_registers<FOR_PRODUCER>();
         if (warp == CONSUMER_WARPS && ptx::elect_one()) produce(p, ring, a, b);
+        if constexpr (ASSISTED)
+            if (warp == CONSUMER_WARPS + 1) assist();
     } else {
         if constexpr (TRADE_REGISTERS) ptx::grow_registers<FOR_CONSUMER>();
         consume(warp);

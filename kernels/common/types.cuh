@@ -6,13 +6,14 @@ using u32 = unsigned int;
 using u64 = unsigned long long;
 using i64 = long long;
 
-// Named as in gemmscope's notation. The 16-bit types are only ever moved, so their bits are enough,
+// Named as in gemmscope's notation. The narrow types are only ever moved, so their bits are enough,
 // and leaving out cuda_fp16.h shortens every compilation.
 using f64 = double;
 using f32 = float;
 using tf32 = float;
 struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
+struct fp8 { unsigned char bits; };  // E4M3
 
 template <class A, class B> constexpr bool is_same = false;
 template <class A> constexpr bool is_same<A, A> = true;

@@ -105,8 +105,8 @@ public:
 #pragma unroll
         for (int i = 0; i < VECTORS; ++i) {
             const int first = TRANSPOSED ? 2 * i : 4 * i, second = first + (TRANSPOSED ? 2 * VECTORS : 2);
-            upper[i] = ptx::round_pair<Element>(accumulators[first], accumulators[first + 1]);
-            lower[i] = ptx::round_pair<Element>(accumulators[second], accumulators[second + 1]);
+            upper[i] = ptx::round_pair<OUTPUT>(accumulators[first], accumulators[first + 1]);
+            lower[i] = ptx::round_pair<OUTPUT>(accumulators[second], accumulators[second + 1]);
         }
         matrix = tile.output, row = complete ? tile.row + down : p.m, column = tile.column;
         if (STAGE_AT_ONCE) stage_rows(upper);
@@ -120,7 +120,7 @@ public:
     }
 };
 
-// With split-K a block has one long tile, and its unrounded accumulators go straight from the registers.
+// Unrounded accumulators go straight from the registers: for an f32 C, and with split-K, where a block has one long tile.
 struct DirectEpilogue {
     const Problem& p;
 
@@ -130,7 +130,8 @@ struct DirectEpilogue {
     __device__ void flush() {}
     __device__ void finish() {}
 
-    __device__ void accept(const Tile& tile, int down, const float (&accumulators)[TILE_N / 2], bool) {
+    __device__ void accept(const Tile& tile, int down, const float (&accumulators)[TILE_N / 2], bool complete) {
+        if (STREAM_K && !complete) return;
         const TileStore<2> output(p, tile);
 #pragma unroll
         for (int i = 0; i < TILE_N / 4; ++i)
@@ -138,4 +139,4 @@ struct DirectEpilogue {
     }
 };
 
-using Epilogue = Choose<SPLIT_K, DirectEpilogue, DeferredEpilogue>::type;
+using Epilogue = Choose<is_same<Output, f32>, DirectEpilogue, DeferredEpilogue>::type;

@@ -21,6 +21,11 @@ struct Barrier {
                      "r"(bytes) : "memory");
     }
 
+    // Arrives once this thread's cp.async copies so far have landed.
+    __device__ void arrive_after_copies() {
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(this)) : "memory");
+    }
+
     // Arrives at this barrier's twin in the cluster's block number `rank`.
     __device__ void arrive_in_block(int rank) {
         asm volatile("{ .reg .b32 twin;"

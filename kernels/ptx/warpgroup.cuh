@@ -83,16 +83,22 @@ template <int COUNT> __device__ inline void pin(float (&accumulators)[COUNT]) {
                  ", %" #TRANSPOSE_B "; }"                                                                       \
                  : COLUMNS_##WIDTH(OPERANDS, MORE_OPERANDS)                                                     \
                  : "l"(a), "l"(b), "r"(int(add)), "n"(int(!A_IS_K_MAJOR)), "n"(int(!B_IS_K_MAJOR)))
+#define WGMMA_OF_FP8(WIDTH, A, B, ADD, ...)                                                                     \
+    asm volatile("{ .reg .pred add; setp.ne.b32 add, %" #ADD ", 0;"                                             \
+                 "  wgmma.mma_async.sync.aligned.m64n" #WIDTH "k32.f32.e4m3.e4m3"                               \
+                 "  {" COLUMNS_##WIDTH(NAMES, MORE_NAMES) "}, %" #A ", %" #B ", add, 1, 1; }"                   \
+                 : COLUMNS_##WIDTH(OPERANDS, MORE_OPERANDS) : "l"(a), "l"(b), "r"(int(add)))
 // The width, then the numbers of the five operands that follow the accumulators.
-#define WGMMA(WIDTH, ...)                                                              \
-    if constexpr (N == WIDTH && is_same<T, f16>) WGMMA_OF("f16", WIDTH, __VA_ARGS__); \
+#define WGMMA(WIDTH, ...)                                                                  \
+    if constexpr (N == WIDTH && is_same<T, fp8>) WGMMA_OF_FP8(WIDTH, __VA_ARGS__);         \
+    else if constexpr (N == WIDTH && is_same<T, f16>) WGMMA_OF("f16", WIDTH, __VA_ARGS__); \
     else if constexpr (N == WIDTH) WGMMA_OF("bf16", WIDTH, __VA_ARGS__)
 
 // accumulators = A[64,16] B[16,N], plus their old values if `add`. Warp w holds rows 16w to 16w + 15,
-// as N / 8 blocks in the layout of mma.sync.
+// as N / 8 blocks in the layout of mma.sync. FP8 takes 32 of K at a time, and only K-major operands.
 template <class T, int N, bool A_IS_K_MAJOR, bool B_IS_K_MAJOR>
 __device__ inline void wgmma(float (&accumulators)[N / 2], u64 a, u64 b, bool add) {
-    static_assert(N % 16 == 0 && N <= 256);
+    static_assert(N % 16 == 0 && N <= 256 && (sizeof(T) == 2 || (A_IS_K_MAJOR && B_IS_K_MAJOR)));
     WGMMA(16, 8, 9, 10, 11, 12);
     WGMMA(32, 16, 17, 18, 19, 20);
     WGMMA(48, 24, 25, 26, 27, 28);
