@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, get_args
 from gemmscope.core import notation
 from gemmscope.core.base import Refusal
 from gemmscope.core.gemm import Broadcast, Compute, Epilogue, Mode
+from gemmscope.core.groups import USUAL_SKEW
 from gemmscope.core.wording import listed
 from gemmscope.program.read import cells
 from gemmscope.program.read.calls import ReadCall, flipped, replay
@@ -21,7 +22,7 @@ _SETTINGS = {
     "broadcast": get_args(Broadcast),
 }
 _HEADINGS = {
-    **{name: (name,) for name in (*_NUMBERS, *_SETTINGS, "beta", "batched")},
+    **{name: (name,) for name in (*_NUMBERS, *_SETTINGS, "beta", "batched", "groups", "skew")},
     **{name: (name, f"dim{name}", f"{name}dim", f"size{name}", f"{name}size") for name in "mnk"},
     **{
         f"trans{x}": (f"trans{x}", f"{x}t", f"t{x}", f"op{x}", f"{x}trans", f"transpose{x}", f"{x}transpose")
@@ -119,6 +120,10 @@ def interpret(
     fields: dict[str, Any] = {name: number(name, given[name]) for name in _NUMBERS if name in given}
     fields["sms"] = fields.get("sms") or None
     remarks: list[str] = []
+    # A table of convolutions has a column of this name too, which is mostly 1.
+    if (groups := number("groups", given.get("groups", "1"))) > 1:
+        fields |= {"groups": groups, "skew": given.get("skew", str(USUAL_SKEW)).replace(",", ".")}
+        remarks.append("With groups, the rows are taken to be those of all groups together")
     operands = {name: found for name in "abcd" if (found := _OPERAND.fullmatch(given.get(name, "")))}
     if any(name in given and name not in operands for name in "ab"):
         remarks.append("Columns A and B that do not read as f16:row or f16:column are ignored")

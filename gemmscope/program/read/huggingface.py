@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
@@ -10,16 +10,20 @@ from gemmscope.core import notation
 from gemmscope.core.base import Refusal, explain
 from gemmscope.core.gemm import Dimension
 from gemmscope.core.wording import listed
-from gemmscope.program.read import transformer
+from gemmscope.program.read import layers, transformer
+from gemmscope.program.read.families import EXPERT_KEYS, Family, Further, Sizes, families
+from gemmscope.program.read.layers import Layer
 from gemmscope.program.read.quantization import Quantization
 from gemmscope.program.read.tally import Understood
-from gemmscope.program.read.transformer import Family, Layer, Sizes
 from gemmscope.program.shapes.spec import DEFAULT_TOKENS, FileSource
 
 KIND = "a Hugging Face config.json"
 _MOST_BYTES = 2**22
 _INSTEAD = "run `gemmscope advise` on the model"
-_EXPERTS = ("num_local_experts", "num_experts", "n_routed_experts")
+_MOST_BLOCKS = 1024
+# Their classes are those of another family.
+_RENAMED = {"kimi_k2": "deepseek_v3"}
+_BIAS_KEYS = ("attention_bias", "mlp_bias", "qkv_bias", "lm_head_bias")
 _WITH_LM_HEAD = ("ForCausalLM", "LMHeadModel", "ForMaskedLM", "ForPreTraining", "ForConditionalGeneration")
 _WITH_OTHER_HEAD = ("ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering", "ForMultipleChoice")
 _ENDINGS = "|".join([*_WITH_LM_HEAD, *_WITH_OTHER_HEAD, "Model"])
@@ -32,7 +36,7 @@ def _named(*keys: str) -> Any:
 class _Config(BaseModel):
     """The sizes are named as those of `Sizes`. GPT-2 has keys of its own."""
 
-    layers: Dimension | None = _named("num_hidden_layers", "n_layer")
+    layers: Annotated[int, Field(ge=1, le=_MOST_BLOCKS)] | None = _named("num_hidden_layers", "n_layer")
     hidden: Dimension | None = _named("hidden_size", "n_embd")
     heads: Dimension | None = _named("num_attention_heads", "n_head")
     kv_heads: Dimension | None = _named("num_key_value_heads")
@@ -41,12 +45,18 @@ class _Config(BaseModel):
     vocabulary: Dimension | None = _named("vocab_size")
     attention_bias: bool | None = None
     mlp_bias: bool | None = None
+    qkv_bias: bool | None = None
+    lm_head_bias: bool | None = None
     add_cross_attention: bool | None = None
     architectures: list[str] | None = None
     id2label: dict[str, Any] | None = None
     num_labels: Dimension | None = None
     dtype: str | None = _named("torch_dtype", "dtype")
     quantization_config: Quantization | None = None
+
+    @property
+    def switched_on(self) -> list[str]:
+        return [key for key in _BIAS_KEYS if getattr(self, key)]
 
 
 def read(content: bytes, source: FileSource) -> Understood | None:
@@ -67,18 +77,25 @@ def _read(document: dict[str, Any], source: FileSource) -> Understood:
     nested = document.get("text_config") or {}
     # The outer file names the class, and often the precision and the quantization. Its sizes may be another tower's.
     outer = {key: document.get(key) for key in ("architectures", "torch_dtype", "dtype", "quantization_config")}
-    text = {key: value for key, value in [*nested.items(), *outer.items()] if value is not None} if nested else document
+    text = (
+        dict(nested.items()) | {key: value for key, value in outer.items() if value is not None} if nested else document
+    )
+    text = {key: value for key, value in text.items() if value is not None or not key.endswith("dtype")}
     family = _family(text, str(text.get("model_type") or document.get("model_type")).strip().lower())
-    config = _Config.model_validate(text)
+    config = _Config.model_validate(family.further | text)
     if config.add_cross_attention:
         raise Refusal(f"its cross-attention depends on another model's tokens: {_INSTEAD}")
     sizes = _sizes(config, family, nested=bool(nested))
-    blocks = transformer.blocks(family, sizes, [key for key in ("attention_bias", "mlp_bias") if getattr(config, key)])
+    blocks = transformer.blocks(family, sizes, _further(text, family, nested=bool(nested)), config.switched_on)
     head, notes = _head(config, family, sizes, nested=bool(nested))
     dtype = notation.precision(config.dtype) if config.dtype and not source.cast else source.dtype
     if quantization := config.quantization_config:
-        blocks, remark = _quantized(blocks, quantization, source)
-        notes.append(remark or f"Its quantization_config is not replayed: the layers are measured in {dtype}")
+        # Gradients are not taken through a quantized checkpoint.
+        if quantization.fp8_scaling == "none" or source.cast or source.backward:
+            notes.append(f"Its quantization_config is not replayed: the layers are measured in {dtype}")
+        else:
+            blocks = quantization.applied(blocks, usual_names=family.kind == "decoder")
+            notes.append("Layers are FP8 where its quantization_config says so, without the time to quantize inputs")
     assumed = {
         f"No number of tokens is given, so {DEFAULT_TOKENS:,} are taken": not source.tokens,
         f"No precision is given, so {dtype} is taken": not (config.dtype or source.cast),
@@ -86,17 +103,31 @@ def _read(document: dict[str, Any], source: FileSource) -> Understood:
     }
     notes = [*(note for note, applies in assumed.items() if applies), *notes]
     tokens = source.tokens or DEFAULT_TOKENS
-    return transformer.understood([*blocks, *head], tokens, dtype, KIND, notes, backward=source.backward)
+    return layers.understood([*blocks, *head], tokens, dtype, KIND, notes, backward=source.backward)
 
 
 def _family(text: dict[str, Any], model_type: str) -> Family:
-    if any(text.get(key) for key in _EXPERTS):
-        raise Refusal(f"it is a mixture of experts, whose GEMMs' sizes depend on the routing: {_INSTEAD}")
-    known = transformer.families()
-    if family := known.get(model_type) or known.get(f"{model_type}_text"):
-        return family
-    names = ", ".join(name.removesuffix("_text") for name in known)
-    raise Refusal(f"its model_type {model_type!r:.40} is none of {names}: {_INSTEAD}")
+    known = families()
+    if not (family := known.get(_RENAMED.get(model_type, model_type)) or known.get(f"{model_type}_text")):
+        names = ", ".join(sorted(name.removesuffix("_text") for name in known))
+        raise Refusal(f"its model_type {model_type!r:.40} is none of {names}: {_INSTEAD}")
+    if any(map(text.get, EXPERT_KEYS)) and family.further.keys().isdisjoint(EXPERT_KEYS):
+        raise Refusal(f"it has experts, which {model_type} has not in `transformers`: {_INSTEAD}")
+    if text.get("moe_layer_freq") not in (1, None):
+        raise Refusal(f"its moe_layer_freq is not 1, which only the model's own code reads: {_INSTEAD}")
+    return family
+
+
+def _further(text: dict[str, Any], family: Family, *, nested: bool) -> Further:
+    """A key that the family does not read changes nothing, as in `transformers`."""
+    given = {key: text.get(key, default) for key, default in family.further.items()}
+    if own_key := next((key for key in EXPERT_KEYS if key in given), None):
+        # Releases of `transformers` write the same count under different keys.
+        counts = [text[key] for key in (own_key, *EXPERT_KEYS) if key in text]
+        if not nested and not (counts and "num_experts_per_tok" in text):
+            raise Refusal(f"it is {KIND} without {'num_experts_per_tok' if counts else own_key}")
+        given[own_key] = counts[0] if counts else given[own_key]
+    return Further.model_validate(given)
 
 
 def _sizes(config: _Config, family: Family, *, nested: bool) -> Sizes:
@@ -114,11 +145,11 @@ def _sizes(config: _Config, family: Family, *, nested: bool) -> Sizes:
 
 def _head(config: _Config, family: Family, sizes: Sizes, *, nested: bool) -> tuple[list[Layer], list[str]]:
     """The layers after the last block that every token passes, and notes on them."""
-    encoder = family.kind == "encoder"
+    encoder, lm_head = family.kind == "encoder", transformer.lm_head(family, sizes, config.switched_on)
     if not config.architectures:
         taken = "to have no head" if encoder else "to end in an lm_head"
         note = f"It names no architectures, so the model is taken {taken}"
-        return [] if encoder else transformer.lm_head(family, sizes), [note]
+        return [] if encoder else lm_head, [note]
     name = config.architectures[0].strip()
     # A class of the model's own, as with trust_remote_code, may have any layers.
     prefix = r"\w{1,40}?" if nested else f"{family.class_prefix}(?:Text)?"
@@ -126,7 +157,7 @@ def _head(config: _Config, family: Family, sizes: Sizes, *, nested: bool) -> tup
         raise Refusal(f"its architecture {name!r:.60} is no class whose layers are known: {_INSTEAD}")
     labels = config.num_labels or len(config.id2label or ()) or 2
     if found[1] in _WITH_LM_HEAD:
-        return transformer.lm_head(family, sizes), []
+        return lm_head, []
     if found[1] == "ForTokenClassification":
         return [Layer("classifier", sizes.hidden, labels, bias=True)], []
     if found[1] == "ForQuestionAnswering":
@@ -134,16 +165,3 @@ def _head(config: _Config, family: Family, sizes: Sizes, *, nested: bool) -> tup
     if found[1] == "ForSequenceClassification" and not encoder:
         return [Layer("score", sizes.hidden, labels, bias=False)], []
     return [], ["Its pooler and any classifier take one token of each sequence, and are left out"] if encoder else []
-
-
-def _quantized(blocks: list[Layer], quantization: Quantization, source: FileSource) -> tuple[list[Layer], str]:
-    """The remark is empty where they stay as they are. Gradients are not taken through a quantized checkpoint."""
-    scaling = quantization.fp8_scaling
-    if not scaling or source.cast or source.backward:
-        return blocks, ""
-    if not quantization.covers_every_block:
-        raise Refusal(f"its quantization_config makes only some layers FP8: give --dtype for all, or {_INSTEAD}")
-    remark = "Its blocks are FP8, as its quantization_config says, without the time to quantize their inputs"
-    if scaling == "block":
-        scaling, remark = "row", f"{remark}. Block scaling is measured as row scaling"
-    return [layer._replace(fp8=scaling) for layer in blocks], remark

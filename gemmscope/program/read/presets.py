@@ -5,9 +5,14 @@ import functools
 
 from gemmscope.core.base import Refusal
 from gemmscope.core.paths import DATA_DIR
-from gemmscope.program.read import transformer
+from gemmscope.core.scales import BLOCK
+from gemmscope.program.read import layers, transformer
+from gemmscope.program.read.families import Further, Sizes, families, keyed
+from gemmscope.program.read.quantization import Quantization
 from gemmscope.program.read.tally import Understood
 from gemmscope.program.shapes.spec import PresetSource
+
+_AS_PUBLISHED = "As in its FP8 checkpoint, the blocks are scaled by block and the routers and lm_head are not FP8"
 
 
 @functools.cache
@@ -20,8 +25,11 @@ def read(source: PresetSource) -> Understood:
     if source.preset not in models():
         raise Refusal(f"there is no preset {source.preset}; the presets are {', '.join(models())}")
     row = models()[source.preset]
-    given = {name: int(row[name]) for name in transformer.Sizes._fields if name in row}
-    family = transformer.families()[row["model_type"]]
-    sizes = transformer.Sizes(**given, head_size=given["hidden"] // given["heads"])
-    layers = [*transformer.blocks(family, sizes), *transformer.lm_head(family, sizes)]
-    return transformer.understood(layers, source.tokens, source.dtype, "a preset", backward=source.backward)
+    family, sizes = families()[row["model_type"]], Sizes(*(int(row[name]) for name in Sizes._fields))
+    blocks = transformer.blocks(family, sizes, Further.model_validate(family.further | keyed(row["further"])))
+    dtype, notes = source.dtype, []
+    if dtype == "fp8" and row["fp8_scaling"] == "block" and not source.backward:
+        blocks = Quantization(quant_method="fp8", weight_block_size=[BLOCK, BLOCK]).applied(blocks)
+        dtype, notes = "bf16", [_AS_PUBLISHED]
+    every = [*blocks, *transformer.lm_head(family, sizes)]
+    return layers.understood(every, source.tokens, dtype, "a preset", notes, backward=source.backward)

@@ -1,18 +1,46 @@
 """The quantization_config of a config.json, where it makes a model's linear layers FP8 GEMMs."""
 
+import fnmatch
 import re
-from typing import Literal
+from collections.abc import Iterable, Iterator
 
 from pydantic import BaseModel
 
-_IN_A_BLOCK = re.compile(r"self_attn|mlp|_proj|layers\.\d+\.?\*?$")
-_NO_TEXT_GEMM = re.compile(r"norm|vision|visual|multi_modal")
+from gemmscope.core.base import Refusal
+from gemmscope.core.scales import BLOCK, Scaling
+from gemmscope.program.read.layers import Layer
+
+_INSTEAD = "give --dtype to measure all in one precision, or run `gemmscope advise` on the model"
+# A layer's modules in a block. Spaces part those that are measured as one product, and bars other names for them all.
+# No checkpoint quantizes a router.
+_MODULES = {
+    "qkv": "self_attn.q_proj self_attn.k_proj self_attn.v_proj | self_attn.qkv_proj",
+    "attention_out": "self_attn.o_proj | self_attn.dense",
+    **{name: f"self_attn.{name}_proj" for name in ("q", "q_a", "q_b", "kv_b")},
+    "kv_a": "self_attn.kv_a_proj_with_mqa",
+    "linear_qkvz": "linear_attn.in_proj_qkv linear_attn.in_proj_z | linear_attn.in_proj_qkvz",
+    "linear_ba": "linear_attn.in_proj_b linear_attn.in_proj_a | linear_attn.in_proj_ba",
+    "linear_out": "linear_attn.out_proj",
+    "mlp_up": "mlp.fc1",
+    "mlp_gate_up": "mlp.gate_proj mlp.up_proj | mlp.gate_up_proj",
+    "mlp_down": "mlp.down_proj | mlp.fc2",
+    "shared_gate_up": "mlp.shared_expert.gate_proj mlp.shared_expert.up_proj | mlp.shared_expert.gate_up_proj",
+    "shared_down": "mlp.shared_expert.down_proj",
+    "experts_gate_up": "mlp.experts.0.gate_proj mlp.experts.0.up_proj | mlp.experts.gate_up_proj",
+    "experts_down": "mlp.experts.0.down_proj | mlp.experts.down_proj",
+}
+_SYNONYMS = {"feed_forward": "mlp", "block_sparse_moe": "mlp", "shared_experts": "shared_expert"}
+_NO_BLOCKS_GEMM = re.compile(r"norm|vision|visual|audio|multi_modal|mm_projector|mtp|embed|lm_head|classifier|pooler")
+_WILDCARDS = {".*": "*", r"\d+": "[0-9]*", "[0-9]+": "[0-9]*", r"\.": ".", "[.]": ".", ".": "?"}
+_WILDCARD = re.compile("|".join(map(re.escape, _WILDCARDS)))
+_MOST_GLOBS, _LONGEST_NAME = 500, 200
 
 
 class _Format(BaseModel):
     type: str = ""
     num_bits: int = 0
     strategy: str | None = None
+    block_structure: list[int] | None = None
 
 
 class _Group(BaseModel):
@@ -31,23 +59,90 @@ class Quantization(BaseModel):
     modules_to_not_convert: list[str] | None = None
     ignored_layers: list[str] | None = None
     ignore: list[str] | None = None
+    exclude_modules: list[str] | None = None
 
     @property
-    def fp8_scaling(self) -> Literal["", "tensor", "row", "block"]:
-        """Empty unless both the weights and the activations are FP8: otherwise no FP8 GEMM runs."""
+    def fp8_scaling(self) -> Scaling:
+        """It is none unless both the weights and the activations are FP8: otherwise no FP8 GEMM runs."""
         if self.quant_method == "fp8" or self.quant_algo == "FP8":
             return "block" if self.weight_block_size else "tensor"
         if self.quant_method == "fbgemm_fp8":
             return "row"
-        groups = (self.config_groups or {}).values()
-        formats = [part or _Format() for group in groups for part in (group.weights, group.input_activations)]
+        formats = [part or _Format() for group in self._groups for part in (group.weights, group.input_activations)]
         if {(part.type, part.num_bits) for part in formats} != {("float", 8)}:
-            return ""
+            return "none"
         strategies = {part.strategy for part in formats}
         return "tensor" if strategies == {"tensor"} else "block" if strategies & {"block", "group"} else "row"
 
+    def applied(self, layers: Iterable[Layer], *, usual_names: bool = True) -> list[Layer]:
+        """The blocks' layers, in FP8 but for those that it spares. Without `usual_names`, their modules are unknown."""
+        scaling, spared = self.fp8_scaling, self._spared()
+        blocks = [group.weights and group.weights.block_structure for group in self._groups] or [self.weight_block_size]
+        if scaling == "block" and any(block != [BLOCK, BLOCK] for block in blocks):
+            raise Refusal(f"its FP8 weights are not scaled in blocks of {BLOCK}×{BLOCK}: {_INSTEAD}")
+        some_targets = any(group.targets != ["Linear"] for group in self._groups)
+        if some_targets or (spared and not usual_names) or any(re.search(r"experts\W+\d", name) for name in spared):
+            raise Refusal(f"its quantization_config makes only some layers FP8: {_INSTEAD}")
+        names = _Names(spared)
+        return [part for layer in layers for part in _split(layer, scaling, names)]
+
     @property
-    def covers_every_block(self) -> bool:
-        spared = (self.modules_to_not_convert or []) + (self.ignored_layers or []) + (self.ignore or [])
-        every_linear = all(group.targets == ["Linear"] for group in (self.config_groups or {}).values())
-        return every_linear and not any(_IN_A_BLOCK.search(name) and not _NO_TEXT_GEMM.search(name) for name in spared)
+    def _groups(self) -> list[_Group]:
+        return list((self.config_groups or {}).values())
+
+    def _spared(self) -> list[str]:
+        lists = self.modules_to_not_convert, self.ignored_layers, self.ignore, self.exclude_modules
+        return [name for names in lists for name in names or () if "|" in name or not _NO_BLOCKS_GEMM.search(name)]
+
+
+class _Names:
+    """Modules by any run of their path's parts, by a glob, or by a simple regular expression after `re:`."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        patterns = {_from_the_block_on(name) for name in names}
+        self._plain = {pattern for pattern in patterns if not re.search(r"^re:|[^\w.]", pattern)}
+        globs = patterns - self._plain
+        if len(globs) > _MOST_GLOBS:
+            raise Refusal(f"its quantization_config has more than {_MOST_GLOBS} patterns: {_INSTEAD}")
+        self._globs = re.compile("|".join(fnmatch.translate(_glob(pattern)) for pattern in globs) or "$")
+
+    def __contains__(self, module: str) -> bool:
+        parts = module.split(".")
+        runs = (".".join(parts[start:end]) for end in range(len(parts) + 1) for start in range(end))
+        return not self._plain.isdisjoint(runs) or bool(self._globs.match(f".{module}."))
+
+
+def _from_the_block_on(name: str) -> str:
+    """What stands before `layers` differs between classes, and between releases of `transformers`."""
+    for synonym, usual in _SYNONYMS.items():
+        name = name.replace(synonym, usual)
+    prefix = "re:.*" if name.startswith("re:") else ""
+    return (
+        prefix + name[name.index("layers") :] if "layers" in name and "|" not in name else name.removesuffix(".weight")
+    )
+
+
+def _glob(pattern: str) -> str:
+    """For a module's path between dots. A file's own regular expression is never run, since one can take for ever."""
+    body = pattern.removeprefix("re:").removeprefix("^").removesuffix("$")
+    if len(body) > _LONGEST_NAME or re.search(r"[^\w*]", _WILDCARD.sub("", body)):
+        raise Refusal(f"its quantization_config spares {pattern!r:.60}, which is too intricate to read: {_INSTEAD}")
+    if not pattern.startswith("re:"):
+        return f"*.{body.removesuffix('.')}.*"
+    return "*" + _WILDCARD.sub(lambda found: _WILDCARDS[found[0]], body) + ("." if pattern.endswith("$") else "*")
+
+
+def _split(layer: Layer, scaling: Scaling, spared: _Names) -> Iterator[Layer]:
+    """The layer in the blocks where it is FP8, and in those where it is not."""
+    kept = {block for block in layer.blocks if layer.name not in _MODULES or _is_spared(layer.name, block, spared)}
+    if quantized := [block for block in layer.blocks if block not in kept]:
+        yield layer._replace(blocks=quantized, fp8=scaling)
+    if kept:
+        yield layer._replace(blocks=sorted(kept))
+
+
+def _is_spared(layer: str, block: int, spared: _Names) -> bool:
+    spellings = [[f"layers.{block}.{name}" in spared for name in names.split()] for names in _MODULES[layer].split("|")]
+    if any(spellings[0]) and not all(spellings[0]):
+        raise Refusal(f"its quantization_config makes only a part of {layer} FP8, which is one product: {_INSTEAD}")
+    return any(map(all, spellings))

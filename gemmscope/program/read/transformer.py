@@ -1,108 +1,110 @@
-"""A dense transformer's linear layers as GEMMs, for the families that data/model_families.csv describes."""
+"""The linear layers of a transformer, from its family and its sizes."""
 
-import csv
-import functools
-from collections.abc import Collection, Iterable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Collection
 
-from gemmscope.core.paths import DATA_DIR
-from gemmscope.core.registry import Dtype
-from gemmscope.program.read.tally import Tally, Understood, gemm_of
-
-_BIASED = ("qkv", "out", "mlp", "head")
+from gemmscope.core.base import Refusal
+from gemmscope.program.read.families import Family, Further, Sizes
+from gemmscope.program.read.layers import Layer
 
 
-class Sizes(NamedTuple):
-    layers: int
-    hidden: int
-    heads: int
-    kv_heads: int
-    head_size: int
-    mlp: int
-    vocabulary: int
-
-
-class Family(NamedTuple):
-    class_prefix: str
-    """How the names of its classes in `transformers` begin."""
-    kind: str
-    """encoder, decoder, or conv1d: a decoder that stores its weights as [inputs, outputs], as GPT-2 does."""
-    gated: bool
-    biases: dict[str, str]
-    """By layer: yes, no, or the key of config.json that decides."""
-    defaults: dict[str, int]
-    """The sizes that `transformers` takes where a file gives none. The others follow from these."""
-
-
-class Layer(NamedTuple):
-    name: str
-    inputs: int
-    outputs: int
-    bias: bool
-    times: int = 1
-    layout: Literal["NT", "NN"] = "NT"
-    fp8: Literal["", "tensor", "row"] = ""
-    """Its scaling, if it is quantized."""
-
-
-@functools.cache
-def families() -> dict[str, Family]:
-    """By model_type."""
-    rows = csv.DictReader((DATA_DIR / "model_families.csv").read_text(encoding="utf-8").splitlines())
-    return {
-        row["model_type"]: Family(
-            row["class"],
-            row["kind"],
-            row["gated"] == "yes",
-            {layer: row[f"{layer}_bias"] for layer in _BIASED},
-            {name: int(row[name]) for name in Sizes._fields if row[name]},
-        )
-        for row in rows
-    }
-
-
-def blocks(family: Family, sizes: Sizes, switched_on: Collection[str] = ()) -> list[Layer]:
+def blocks(family: Family, sizes: Sizes, further: Further, switched_on: Collection[str] = ()) -> list[Layer]:
     """Q, K and V are one product, as are an MLP's gate and up. `switched_on` are the keys that ask for a bias."""
     bias = {layer: rule == "yes" or rule in switched_on for layer, rule in family.biases.items()}
-    up, width = ("mlp_gate_up", 2 * sizes.mlp) if family.gated else ("mlp_up", sizes.mlp)
-    layers = [
-        Layer("qkv", sizes.hidden, (sizes.heads + 2 * sizes.kv_heads) * sizes.head_size, bias["qkv"]),
-        Layer("attention_out", sizes.heads * sizes.head_size, sizes.hidden, bias["out"]),
-        Layer(up, sizes.hidden, width, bias["mlp"]),
-        Layer("mlp_down", sizes.mlp, sizes.hidden, bias["mlp"]),
+    every = range(sizes.layers)
+    full = [block for block in every if _has_full_attention(further, block)]
+    sparse = [block for block in every if _has_experts(further, block)]
+    dense_mlp = _mlp("mlp", sizes.hidden, further.intermediate_size_mlp or sizes.mlp, family.gated, bias["mlp"])
+    parts = [
+        ((_latent_attention if further.kv_lora_rank else _attention)(sizes, further, bias), full),
+        (_linear_attention(sizes, further), sorted({*every} - {*full})),
+        (dense_mlp, sorted({*every} - {*sparse})),
+        (_mixture(family, sizes, further, bias) if sparse else [], sparse),
     ]
-    return [layer._replace(times=sizes.layers, layout="NN" if family.kind == "conv1d" else "NT") for layer in layers]
+    return [
+        layer._replace(blocks=holders, transposed=layer.transposed or family.kind == "conv1d")
+        for layers, holders in parts
+        for layer in layers
+        if holders
+    ]
 
 
-def lm_head(family: Family, sizes: Sizes) -> list[Layer]:
+def lm_head(family: Family, sizes: Sizes, switched_on: Collection[str] = ()) -> list[Layer]:
     transform = [Layer("lm_transform", sizes.hidden, sizes.hidden, bias=True)] if family.kind == "encoder" else []
-    return [*transform, Layer("lm_head", sizes.hidden, sizes.vocabulary, family.biases["head"] == "yes")]
+    return [
+        *transform,
+        Layer("lm_head", sizes.hidden, sizes.vocabulary, family.biases["head"] in ("yes", *switched_on)),
+    ]
 
 
-def understood(
-    layers: Iterable[Layer], tokens: int, dtype: Dtype, kind: str, notes: Iterable[str] = (), *, backward: bool
-) -> Understood:
-    tally = Tally()
-    for layer in layers:
-        products = {layer.name: _forward(layer, tokens, dtype)}
-        if backward:
-            stored_as_is = products[layer.name]["layout"] == "NN"
-            rows, columns = (layer.inputs, layer.outputs) if stored_as_is else (layer.outputs, layer.inputs)
-            transposed = "NT" if stored_as_is else "NN"
-            products[f"{layer.name} dX"] = {"m": tokens, "n": layer.inputs, "k": layer.outputs, "layout": transposed}
-            products[f"{layer.name} dW"] = {"m": rows, "n": columns, "k": tokens, "layout": "TN"}
-        for label, fields in products.items():
-            tally.add(gemm_of({"dtype": dtype} | fields, column_major=False), layer.times, label)
-    return tally.understood(kind, *notes)._replace(bias_is_optional=True)
+def _has_full_attention(further: Further, block: int) -> bool:
+    if further.layer_types is None:
+        return (block + 1) % further.full_attention_interval == 0
+    if block >= len(further.layer_types):
+        raise Refusal("its layer_types are fewer than its num_hidden_layers")
+    return further.layer_types[block] == "full_attention"
 
 
-def _forward(layer: Layer, tokens: int, dtype: Dtype) -> dict[str, Any]:
-    fields: dict[str, Any] = {"m": tokens, "n": layer.outputs, "k": layer.inputs, "layout": layer.layout}
-    if layer.fp8:
-        fields |= {"dtype": "fp8", "scaling": layer.fp8, "out": "f16" if dtype == "f16" else None}
-    if layer.fp8 or dtype in ("fp8", "i8"):
-        # Quantizing stores a weight anew, in the one layout that the 8-bit kernels take.
-        fields["layout"] = "NT"
-    if layer.bias and dtype not in ("i8", "c64", "c128"):
-        fields["epilogue"] = "bias"
-    return fields
+def _has_experts(further: Further, block: int) -> bool:
+    if not further.experts or block < further.first_k_dense_replace or block in (further.mlp_only_layers or ()):
+        return False
+    if further.moe_layers is not None:
+        return block in further.moe_layers
+    return (block + 1) % (further.decoder_sparse_step * further.interleave_moe_layer_step) == 0
+
+
+def _attention(sizes: Sizes, further: Further, bias: dict[str, bool]) -> list[Layer]:
+    # Beside linear attention, the product that gives Q also gives a gate for each head's output.
+    queries = 2 * sizes.heads if further.linear_num_value_heads else sizes.heads
+    return [
+        Layer("qkv", sizes.hidden, (queries + 2 * sizes.kv_heads) * sizes.head_size, bias["qkv"]),
+        Layer("attention_out", sizes.heads * sizes.head_size, sizes.hidden, bias["out"]),
+    ]
+
+
+def _latent_attention(sizes: Sizes, further: Further, bias: dict[str, bool]) -> list[Layer]:
+    queries = sizes.heads * (further.qk_nope_head_dim + further.qk_rope_head_dim)
+    if rank := further.q_lora_rank:
+        to_queries = [Layer("q_a", sizes.hidden, rank, bias["qkv"]), Layer("q_b", rank, queries)]
+    else:
+        to_queries = [Layer("q", sizes.hidden, queries)]
+    return [
+        *to_queries,
+        Layer("kv_a", sizes.hidden, further.kv_lora_rank + further.qk_rope_head_dim, bias["qkv"]),
+        Layer("kv_b", further.kv_lora_rank, sizes.heads * (further.qk_nope_head_dim + further.v_head_dim)),
+        Layer("attention_out", sizes.heads * further.v_head_dim, sizes.hidden, bias["out"]),
+    ]
+
+
+def _linear_attention(sizes: Sizes, further: Further) -> list[Layer]:
+    """The projections around a Gated DeltaNet."""
+    keys = further.linear_num_key_heads * further.linear_key_head_dim
+    values = further.linear_num_value_heads * further.linear_value_head_dim
+    return [
+        Layer("linear_qkvz", sizes.hidden, 2 * (keys + values)),
+        Layer("linear_ba", sizes.hidden, 2 * further.linear_num_value_heads),
+        Layer("linear_out", values, sizes.hidden),
+    ]
+
+
+def _mlp(name: str, hidden: int, width: int, gated: bool, bias: bool) -> list[Layer]:
+    up = Layer(f"{name}_gate_up", hidden, 2 * width, bias) if gated else Layer(f"{name}_up", hidden, width, bias)
+    return [up, Layer(f"{name}_down", width, hidden, bias)]
+
+
+def _mixture(family: Family, sizes: Sizes, further: Further, bias: dict[str, bool]) -> list[Layer]:
+    if further.num_experts_per_tok > further.experts:
+        raise Refusal(f"its num_experts_per_tok is {further.num_experts_per_tok}, but it has {further.experts} experts")
+    width = further.moe_intermediate_size or sizes.mlp
+    layers = [Layer("router", sizes.hidden, further.experts, bias["router"], f32=family.f32_router)]
+    # An expert's bias is added after the grouped GEMM, and not in it.
+    layers += [
+        layer._replace(
+            experts=further.experts, per_token=further.num_experts_per_tok, transposed=family.experts_transposed
+        )
+        for layer in _mlp("experts", sizes.hidden, width, family.gated, bias=False)
+    ]
+    if shared := further.shared_expert_intermediate_size or width * (further.n_shared_experts or 0):
+        layers += _mlp("shared", sizes.hidden, shared, family.gated, bias["mlp"])
+    if further.shared_expert_intermediate_size:
+        layers.append(Layer("shared_router", sizes.hidden, 1))
+    return layers

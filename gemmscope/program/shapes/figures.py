@@ -12,6 +12,7 @@ from gemmscope.core.wording import (
     counted,
     dtype_label,
     duration,
+    groups_of,
     kernel_name,
     layer_name,
     percent,
@@ -50,6 +51,8 @@ _SETTINGS = (
     "workspace",
     "broadcast",
     "batched",
+    "groups",
+    "skew",
 )
 _LEFT = 215
 
@@ -58,7 +61,7 @@ def listing(shapes: Sequence[Shape]) -> pd.DataFrame:
     """What was understood, in columns that read back as the same shapes."""
     frame = pd.DataFrame(map(_columns, shapes))
     return frame.astype(
-        dict.fromkeys(("lda", "ldb", "ldc", "offset", "offsetb", "offsetc", "sms", "workspace"), "Int64")
+        dict.fromkeys(("lda", "ldb", "ldc", "offset", "offsetb", "offsetc", "sms", "workspace", "groups"), "Int64")
     )
 
 
@@ -276,12 +279,18 @@ def _finish(
     footer = [
         f"{_kernels(run)} on {run.spec.source}; M×N×K, row-major NT unless named",
         *(note for note in run.spec.notes if note not in run.spec.omissions),
+        *_groups(shown),
         *details,
         timings.samples_line([row.timing for row in shown]),
     ]
     height = 24 + row_height * len(shown)
     room = {"height": height, "least": round(0.85 * height), "left": _LEFT}
     return finish(figure, run, title, footer, method=run.spec.method, cautions=analysis.left_out(run), **room)
+
+
+def _groups(shown: Sequence[Ranked]) -> list[str]:
+    sizes = [groups_of(row.shape.gemm) for row in shown if row.shape.gemm.groups]
+    return [f"With groups, M is the rows of them all: {some_of(sizes, 2)}"] if sizes else []
 
 
 def _kernels(run: ShapesRun) -> str:

@@ -44,7 +44,9 @@ def neighbours(gemm: Gemm) -> list[Gemm]:
     for name, step in zip(_row_lengths(gemm), _steps(gemm), strict=True):
         aligned[name] = rounded_up(aligned[name], step)
     candidates = [aligned]
-    ladders = {name: _whole_tiles(getattr(gemm, name), size) for name, size in aligned.items()}
+    # More rows in all would put no group into whole tiles.
+    free = "nk" if gemm.groups else "mnk"
+    ladders = {name: _whole_tiles(getattr(gemm, name), aligned[name]) for name in free}
     for place in range(len(_TILE_EDGES)):
         candidates.append(candidates[-1] | {name: sizes[place] for name, sizes in ladders.items() if sizes[place:]})
     resized = (_resized(gemm, sizes) for sizes in candidates)
@@ -140,7 +142,7 @@ def advise(
 
 def waves(timing: Timing, card: Card) -> float | None:
     """The main kernel's tiles over those that the GPU runs at once. None where its record does not tell."""
-    if timing.main_kernel >= len(timing.kernels):
+    if timing.main_kernel >= len(timing.kernels) or timing.gemm.groups:
         return None
     kernel, gemm = timing.kernels[timing.main_kernel], timing.gemm
     tiles, at_once = math.prod(kernel.grid), card.sm_count * most_blocks(Block.of(kernel, card), card)

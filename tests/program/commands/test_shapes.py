@@ -13,8 +13,8 @@ def test_list_needs_no_gpu_and_keeps_remarks_off_standard_output(cli, tmp_path):
     assert status == 0
     assert out.splitlines() == [
         "m,n,k,dtype,layout,batch,count,name,lda,ldb,ldc,mode,compute,"
-        "beta,out,epilogue,offset,offsetb,offsetc,fastaccum,scaling,reduction,sms,workspace,broadcast,batched",
-        '16,8,32,bf16,NT,1,2,"\'=1+1, b",,,,default,auto,,,,,,,,,,,,,',
+        "beta,out,epilogue,offset,offsetb,offsetc,fastaccum,scaling,reduction,sms,workspace,broadcast,batched,groups,skew",
+        '16,8,32,bf16,NT,1,2,"\'=1+1, b",,,,default,auto,,,,,,,,,,,,,,,',
     ]
     assert "1 distinct shape in 2 calls" in err and "Skipped line 4: m is 'x'" in err
 

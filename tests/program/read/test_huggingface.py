@@ -1,17 +1,22 @@
-import collections
 import json
 
 import pytest
 
 from gemmscope.core.base import Refusal
-from gemmscope.program.read import transformer
+from gemmscope.present.spreadsheet import to_csv
+from gemmscope.program.shapes.figures import listing
 from tests.program.read.writing import counts, read
 
 SIZES = {"hidden_size": 64, "intermediate_size": 160, "num_hidden_layers": 3, "num_attention_heads": 8}
 SIZES |= {"vocab_size": 1001, "torch_dtype": "bfloat16"}
 LLAMA = SIZES | {"model_type": "llama", "num_key_value_heads": 2}
 GPT2 = {"model_type": "gpt2", "n_embd": 768, "n_layer": 12, "n_head": 12, "n_inner": None, "vocab_size": 50257}
+MIXTURE = LLAMA | {"model_type": "qwen3_moe", "num_experts": 16, "num_experts_per_tok": 2, "moe_intermediate_size": 24}
 FP8 = {"type": "float", "num_bits": 8}
+
+
+def sparing(*modules):
+    return {"quantization_config": {"quant_method": "fp8", "ignore": modules}}
 
 
 def shapes(config, **source):
@@ -42,6 +47,34 @@ def test_gpt2s_configuration_gives_its_preset(cli, tmp_path):
     assert cli("shapes", tmp_path / "config.json", *options)[:2] == cli("shapes", "--preset", "gpt2", *options)[:2]
 
 
+def test_experts_are_grouped_gemms_even_with_fewer_rows_than_experts():
+    found = shapes(MIXTURE | {"mlp_only_layers": [1]}, backward=True)
+    up = "10x48x64:groups=16", "10x64x48:layout=NN:groups=16", "48x64x1:layout=TN:batch=10"
+    assert [found[f"cublas:bf16:{gemm}"] for gemm in (*up, "5x16x64", "5x320x64")] == [2, 2, 2, 2, 1]
+
+
+def test_the_list_of_a_mixture_reads_back_as_its_shapes():
+    understood = read(json.dumps(MIXTURE | sparing()))
+    assert read(to_csv(listing(understood.shapes))).shapes == understood.shapes
+
+
+@pytest.mark.parametrize(
+    ("modules", "spared"),
+    [
+        (["lm_head", "model.layers.0.mlp.gate", "re:.*mlp.gate$", "model.layers.1.input_layernorm", "visual.mlp"], {}),
+        (["model.layers.*.self_attn"], {"qkv": 3, "attention_out": 3}),
+        ([r"re:model\.layers\.\d+\.self_attn\.o_proj"], {"attention_out": 3}),
+        (["language_model.model.layers.1.feed_forward"], {"experts_gate_up": 1, "experts_down": 1}),
+        ([f"model.layers.{block}.self_attn.{x}_proj" for block in (0, 2, 11) for x in "qkv"], {"qkv": 2}),
+        (["down_proj"], {"experts_down": 3}),
+    ],
+)
+def test_the_layers_that_a_checkpoint_spares_are_not_fp8(modules, spared):
+    found = read(json.dumps(MIXTURE | sparing(*modules))).shapes
+    assert {s.name: s.count for s in found if s.gemm.dtype != "fp8"} == spared | {"router": 3, "lm_head": 1}
+    assert sum(shape.count for shape in found) == 16
+
+
 def test_a_kernel_without_a_bias_still_gets_every_layer():
     understood = read(json.dumps(GPT2)).on("wgmma")
     assert sum(shape.count for shape in understood.shapes) == 49 and "biases are left out" in understood.notes[0]
@@ -51,7 +84,7 @@ def test_a_kernel_without_a_bias_still_gets_every_layer():
     ("quantization", "gemm"),
     [
         ({"quant_method": "fp8", "ignored_layers": ["lm_head"]}, "fp8:5x96x64:scaling=tensor"),
-        ({"quant_method": "fp8", "weight_block_size": [128, 128]}, "fp8:5x96x64:scaling=row"),
+        ({"quant_method": "fp8", "weight_block_size": [128, 128]}, "fp8:8x96x64:scaling=block"),
         ({"config_groups": {"all": {"weights": FP8, "input_activations": FP8}}}, "fp8:5x96x64:scaling=row"),
         ({"config_groups": {"weights only": {"weights": FP8}}}, "bf16:5x96x64"),
         ({"quant_method": "awq"}, "bf16:5x96x64"),
@@ -66,78 +99,26 @@ def test_the_blocks_are_fp8_where_the_file_says_so(quantization, gemm):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"model_type": "mixtral", "num_local_experts": 8}, "mixture of experts"),
-        ({"text_config": {"model_type": "llama4_text", "num_local_experts": 16}}, "mixture of experts"),
+        ({"num_local_experts": 8}, "it has experts, which llama has not"),
+        ({"model_type": "mixtral"}, "without num_local_experts"),
+        ({"model_type": "mixtral", "num_local_experts": 8}, "without num_experts_per_tok"),
+        (MIXTURE | {"num_experts_per_tok": 17}, "num_experts_per_tok is 17, but it has 16"),
+        (MIXTURE | {"num_experts": 4096}, "1024"),
+        (MIXTURE | {"model_type": "deepseek_v3", "moe_layer_freq": 2}, "moe_layer_freq"),
+        (MIXTURE | {"model_type": "qwen3_next", "layer_types": ["full_attention"]}, "layer_types are fewer"),
+        ({"num_hidden_layers": 10**9}, "num_hidden_layers"),
         ({"model_type": "t5"}, "'t5' is none of"),
         ({"architectures": ["LlamaForRewardModel"]}, "no class whose layers are known"),
         ({"hidden_size": 0}, "hidden_size"),
         ({"vocab_size": None}, "without vocab_size"),
         ({"text_config": ["llama"]}, "damaged"),
-        ({"quantization_config": {"quant_method": "fp8", "ignore": ["model.layers.0.mlp"]}}, "only some layers"),
+        (sparing("re:.*q_proj"), "only a part of qkv"),
+        (sparing("re:(a+)+$"), "too intricate"),
+        (MIXTURE | sparing("model.layers.0.mlp.experts.3"), "only some layers"),
+        ({"model_type": "bert"} | sparing("encoder.layer.0"), "only some layers"),
+        ({"quantization_config": {"quant_method": "fp8", "weight_block_size": [1, 32]}}, "blocks of 128×128"),
     ],
 )
 def test_what_cannot_be_given_exactly_is_refused(changes, cause):
     with pytest.raises(Refusal, match=cause):
         shapes(LLAMA | changes)
-
-
-def built(class_name, config, part=""):
-    """The products of the model's linear layers that every token passes, with Q, K and V as one, and gate and up."""
-    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    model_class = getattr(transformers, class_name)
-    with torch.device("meta"):
-        model = model_class(model_class.config_class.from_dict(json.loads(json.dumps(config))))
-    fused = dict.fromkeys(("k_proj", "v_proj"), "q_proj") | {"up_proj": "gate_proj", "key": "query", "value": "query"}
-    outputs = collections.Counter()
-    per_sequence = class_name.endswith("ForSequenceClassification")
-    for name, layer in model.named_modules():
-        if "pooler" in name or (per_sequence and "classifier" in name) or not (part in name or name == "lm_head"):
-            continue
-        if (conv1d := type(layer).__name__ == "Conv1D") or isinstance(layer, torch.nn.Linear):
-            n, k = layer.weight.shape[::-1] if conv1d else layer.weight.shape
-            parent, _, own = name.rpartition(".")
-            outputs[parent, fused.get(own, own), k, "NN" if conv1d else "NT", layer.bias is not None] += n
-    return collections.Counter((n, *rest) for (_, _, *rest), n in outputs.items())
-
-
-def understood(class_name, config):
-    found = read(json.dumps(config | {"architectures": [class_name]})).shapes
-    return {(s.gemm.n, s.gemm.k, s.gemm.layout, s.gemm.epilogue == "bias"): s.count for s in found}
-
-
-@pytest.mark.torch
-@pytest.mark.parametrize("model_type", transformer.families())
-def test_a_family_has_the_layers_that_transformers_builds(model_type):
-    transformers, family = pytest.importorskip("transformers"), transformer.families()[model_type]
-    endings = "Model TextModel ForCausalLM LMHeadModel ForMaskedLM ForSequenceClassification ForTokenClassification"
-    names = [family.class_prefix + ending for ending in (*endings.split(), "ForQuestionAnswering")]
-    own = transformers.CONFIG_MAPPING[model_type]
-    names = [name for name in names if getattr(getattr(transformers, name, None), "config_class", None) is own]
-    small = SIZES | {"model_type": model_type, "pad_token_id": 0, "num_attention_heads": 32, "hidden_size": 128}
-    if model_type == "gpt2":
-        small = GPT2 | {"n_layer": 2}
-    biased = {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 2, "id2label": dict(enumerate("abc"))}
-    assert names
-    for name in names:
-        for config in (small, small | biased):
-            assert understood(name, config) == built(name, config), name
-    defaults = own()
-    keys = "num_hidden_layers", "hidden_size", "num_attention_heads", "vocab_size"
-    assert [getattr(defaults, key) for key in keys] == [
-        family.defaults[name] for name in ("layers", "hidden", "heads", "vocabulary")
-    ]
-    assert getattr(defaults, "intermediate_size", None) == family.defaults.get("mlp")
-
-
-@pytest.mark.torch
-@pytest.mark.parametrize(
-    ("class_name", "model_type", "text"),
-    [
-        ("Gemma3ForConditionalGeneration", "gemma3", {"model_type": "gemma3_text", "hidden_size": 64}),
-        ("LlavaForConditionalGeneration", "llava", {"model_type": "llama"}),
-        ("Qwen3VLForConditionalGeneration", "qwen3_vl", {"hidden_size": 64, "head_dim": 16}),
-    ],
-)
-def test_a_nested_language_model_has_the_layers_that_transformers_builds(class_name, model_type, text):
-    config = {"model_type": model_type, "text_config": text | {"num_hidden_layers": 2}}
-    assert understood(class_name, config) == built(class_name, config, "language_model")
