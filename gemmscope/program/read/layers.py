@@ -67,8 +67,9 @@ def _gradients(layer: Layer, tokens: int, *, transposed: bool) -> dict[str, dict
     of_inputs = _rows(layer, tokens) | {"n": layer.inputs, "k": layer.outputs, "layout": "NT" if transposed else "NN"}
     rows, columns = (layer.inputs, layer.outputs) if transposed else (layer.outputs, layer.inputs)
     # Here the experts' groups lie along K, which only a batch can give.
-    batch = min(layer.experts or 1, of_inputs["m"])
-    of_weights = {"m": rows, "n": columns, "k": round(of_inputs["m"] / batch), "batch": batch, "layout": "TN"}
+    routed = tokens * layer.per_token
+    batch = min(layer.experts or 1, routed)
+    of_weights = {"m": rows, "n": columns, "k": round(routed / batch), "batch": batch, "layout": "TN"}
     return {f"{layer.name} dX": of_inputs, f"{layer.name} dW": of_weights}
 
 
