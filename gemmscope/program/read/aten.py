@@ -1,5 +1,7 @@
 """One of PyTorch's matrix products, as its profiler records it, as the GEMM that PyTorch asks of cuBLAS."""
 
+import itertools
+import math
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
@@ -7,8 +9,10 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, Field, ValidationError
 
 from gemmscope.core.base import Refusal
+from gemmscope.core.scales import BLOCK
 from gemmscope.gpu.names import tensor_use_by_name
 from gemmscope.program.read.calls import ReadCall, broadcast, flipped, replay
+from gemmscope.program.read.scaling import BY_TORCH_NUMBER, scaling_of
 
 # For each operator, where A stands among its inputs. B follows, and C comes first where there is one.
 _PLACE_OF_A = dict.fromkeys(("mm", "bmm", "_int_mm", "_scaled_mm", "_scaled_mm_v2"), 0)
@@ -23,6 +27,7 @@ GROUPED = "it is a grouped GEMM, and the trace does not hold the sizes of its gr
 _SPARSE_KERNEL = re.compile(r"sparse|spmm|spmv|(csr|coo|bsr)(ge)?m[mv]", re.IGNORECASE)
 # c10::ScalarType, which the profiler prints as a number.
 _SCALAR_TYPES = {"5": "f16", "6": "f32", "15": "bf16", "23": "fp8 E5M2", "24": "fp8"}
+_UNKNOWN_SCALES = "an unknown recipe"
 _Sizes = tuple[Annotated[int, Field(ge=0, lt=2**53)], ...]
 
 
@@ -154,18 +159,34 @@ def _addend(name: str, addend: Input, scalars: Sequence[Input], fields: dict[str
 def _scaled(name: str, first: Input, rest: Sequence[Input], fields: dict[str, Any], remarks: list[str]) -> str:
     """Fills in FP8's settings, and gives the output's type. The arguments' order has changed between releases."""
     tensors = [given for given in rest if given.type not in ("", "Scalar", "ScalarList", "TensorList")]
-    scales = [given.sizes for given in tensors if given.type == "float" or "e8m0" in given.type][:2]
-    if scales == [(fields["m"], 1), (1, fields["n"])]:
-        fields["scaling"] = "row"
-    else:
-        fields["scaling"] = "tensor"
-        if name.endswith("v2") or any(size != 1 for sizes in scales for size in sizes):
-            remarks.append("Its scales are measured as one for each input")
+    a, b = _recipes(rest) if name.endswith("v2") else _covered_by_scales(tensors, *(fields[size] for size in "mnk"))
+    fields["scaling"] = scaling_of(a, b, remarks)
     if any(given.sizes == (fields["n"],) and given.type in ("c10::BFloat16", "c10::Half") for given in tensors):
         fields["epilogue"] = "bias"
     values = [given.value for given in rest if given.type == "Scalar"]
     fields["fastaccum"] = "True" in values
     return next((_SCALAR_TYPES[value] for value in values if value in _SCALAR_TYPES), first.type)
+
+
+def _recipes(rest: Sequence[Input]) -> list[str]:
+    """_scaled_mm_v2 names each input's scaling in a list, which follows that input's scales."""
+    named = [recipe.value.strip("[]") for scales, recipe in itertools.pairwise(rest) if scales.type == "TensorList"]
+    return [BY_TORCH_NUMBER.get(number, _UNKNOWN_SCALES) for number in (*named, "", "")[:2]]
+
+
+def _covered_by_scales(tensors: Sequence[Input], m: int, n: int, k: int) -> list[str]:
+    """_scaled_mm goes by the sizes of the two scales, and takes the first of these pairs that fits."""
+    scales = [given for given in tensors if given.type == "float" or "e8m0" in given.type][:2]
+    if any("e8m0" in given.type for given in scales):
+        return ["1×32", "1×32"]
+    sizes = [given.sizes for given in scales]
+    if all(size == 1 for of_one in sizes for size in of_one):
+        return ["tensor", "tensor"]
+    m_blocks, n_blocks, k_blocks = (math.ceil(size / BLOCK) for size in (m, n, k))
+    of_a = {"row": (m, 1), "1×128": (m, k_blocks), "128×128": (m_blocks, k_blocks)}
+    of_b = {"row": (1, n), "1×128": (k_blocks, n), "128×128": (k_blocks, n_blocks)}
+    pairs = ["row", "row"], ["1×128", "1×128"], ["1×128", "128×128"], ["128×128", "1×128"]
+    return next((pair for pair in pairs if sizes == [of_a[pair[0]], of_b[pair[1]]]), [_UNKNOWN_SCALES] * 2)
 
 
 def _gemv(matrix: Input, vector: Input, beta: int, remarks: list[str]) -> ReadCall:

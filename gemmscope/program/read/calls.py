@@ -99,6 +99,8 @@ def replay(
         settings["reduction"] = "any"
     if dtype != "fp8" and not exact:
         settings |= {"fastaccum": False, "scaling": "none"}
+    if settings.get("scaling") == "block" and not exact:
+        settings["fastaccum"] = False
     if dtype in ("i8", "c64", "c128") and settings.pop("epilogue", "none") != "none":
         said.append(f"An epilogue on {dtype} inputs is left out")
     widths = INPUT_BYTES[dtype], INPUT_BYTES[dtype], INPUT_BYTES.get(settings["out"], OUTPUT_BYTES[dtype])

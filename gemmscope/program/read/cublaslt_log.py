@@ -7,6 +7,7 @@ from typing import Any
 
 from gemmscope.core.base import Refusal
 from gemmscope.program.read.calls import POINTER_BATCH, Fields, ReadCall, Record, broadcast, flipped, letter, replay
+from gemmscope.program.read.scaling import BY_CUBLASLT_MODE, scaling_of
 from gemmscope.program.shapes.spec import MOST_SHAPES
 from gemmscope.program.trace.spec import SAME_INPUTS
 
@@ -90,6 +91,7 @@ def interpret(record: Record) -> ReadCall:
     if "workSpaceSizeInBytes" in call:
         fields["workspace"] = call.number("workSpaceSizeInBytes")
     fields |= {"beta": _beta(call, d, operation, remarks), **_settings(operation, remarks)}
+    fields["scaling"] = _scaling(operation, not _by_rows(d), remarks)
     return replay(
         fields,
         (a["type"], b["type"], d["type"]),
@@ -141,7 +143,6 @@ def _settings(operation: Fields, remarks: list[str]) -> dict[str, Any]:
     remarks += [f"cuBLASLt's {name:.40} is not replayed" for name in operation if not _SETTLED.fullmatch(name)]
     return {
         "epilogue": _epilogue(operation.get("epilogue", "EPILOGUE_DEFAULT"), remarks),
-        "scaling": _scaling(operation, remarks),
         "fastaccum": operation.number("fastAccumulationFlag", 0) != 0,
         "sms": operation.number("smCountTarget", 0) or None,
     }
@@ -155,11 +156,9 @@ def _epilogue(name: str, remarks: list[str]) -> str:
     return "-".join(parts) or "none"
 
 
-def _scaling(operation: Fields, remarks: list[str]) -> str:
-    modes = {operation.get(f"{matrix}ScaleMode", "SCALAR_32F") for matrix in "ab"}
-    if modes == {"OUTER_VEC_32F"}:
-        return "row"
-    if modes != {"SCALAR_32F"}:
-        remarks.append(f"Scaling by {' and '.join(sorted(modes)):.60} is measured as one scale for each input")
-        return "tensor"
-    return "tensor" if "set" in (operation.get("aScalePointer"), operation.get("bScalePointer")) else "none"
+def _scaling(operation: Fields, column_major: bool, remarks: list[str]) -> str:
+    modes = [operation.get(f"{matrix}ScaleMode", "SCALAR_32F") for matrix in ("ba" if column_major else "ab")]
+    a, b = (BY_CUBLASLT_MODE.get(mode, mode) for mode in modes)
+    if a == b == "tensor" and "set" not in (operation.get("aScalePointer"), operation.get("bScalePointer")):
+        return "none"
+    return scaling_of(a, b, remarks)

@@ -5,6 +5,7 @@ from typing import Any
 
 from gemmscope.core.base import Refusal
 from gemmscope.program.read.calls import ReadCall, replay
+from gemmscope.program.read.scaling import BY_TORCH_NUMBER, scaling_of
 from gemmscope.program.read.tally import Tally, Understood
 
 _LINE = re.compile(rb"\b(\w{1,30})TunableOp_([\w:<>]{1,80})_[NTC]{2}\W{1,4}([\w*]{0,300})")
@@ -15,8 +16,6 @@ _SIZES = re.compile(
     r"(?:_a_\w+?_ast_(?P<a_scaling>\d)_bst_(?P<b_scaling>\d)_dscale_[01]_fast_(?P<fast>[01]))?"
     r"(?:_bias_(?P<bias>[A-Za-z0-9]+))?(?:_swz_\w+)?"
 )
-# By their numbers in PyTorch's ScalingType. The higher ones scale blocks.
-_SCALINGS = {"0": "tensor", "1": "row"}
 _NO_COUNTS = "TunableOp holds no counts and rarely beta, so each GEMM counts once, with beta 0 where it is not told"
 
 
@@ -63,9 +62,9 @@ def _interpret(operator: str, type_names: str, signature: str) -> ReadCall:
         return replay(fields, ("f32", "f32", ""), compute="32f-emulated")
     if not scaled or len(types) != 3:
         return replay(fields, (types[0], types[0], ""))
-    scalings = {
-        _SCALINGS.get(number) for number in (found["a_scaling"] or found["rows"] or "0", found["b_scaling"] or "0")
-    }
-    fields |= {"scaling": "tensor" if scalings == {"tensor"} else "row", "fastaccum": found["fast"] == "1"}
-    remarks = ["Block scaling is measured as row scaling"] if None in scalings else []
+    # cuBLAS's A is our B.
+    numbers = (found[name] or found["rows"] or "0" for name in ("b_scaling", "a_scaling"))
+    a, b = (BY_TORCH_NUMBER.get(number, f"type {number}") for number in numbers)
+    remarks: list[str] = []
+    fields |= {"scaling": scaling_of(a, b, remarks), "fastaccum": found["fast"] == "1"}
     return replay(fields, (types[0], types[1], types[2]), remarks)

@@ -49,6 +49,10 @@ FP8 = lt_call().replace("R_16BF", "R_8F_E4M3", 2)
         (lt_call(operation="transa=OP_T smCountTarget=66"), "bf16:96x64x32:sms=66"),
         (FP8.replace("scaleType", "fastAccumulationFlag=1 scaleType"), "fp8:96x64x32:fastaccum=yes"),
         (FP8.replace("scaleType", "aScalePointer=0x7f80 scaleType"), "fp8:96x64x32:scaling=tensor"),
+        (
+            FP8.replace("scaleType", "aScaleMode=BLK128x128_32F bScaleMode=VEC128_32F scaleType"),
+            "fp8:96x64x32:scaling=block",
+        ),
         (lt_call(name="TSTMatmul", a="64 32 64", b="96 32 96", operation="transb=OP_T"), "bf16:96x64x32:layout=TN"),
         (lt_call(a="32 64 40", b="32 96 48", d="64 96 72"), "bf16:96x64x32:lda=48:ldb=40:ldc=72"),
         (lt_call(attributes="batchCount=5 stridedBatchOffset=9999"), "bf16:96x64x32:batch=5"),

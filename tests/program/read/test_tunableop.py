@@ -35,9 +35,12 @@ def test_the_lines_of_pytorch_2_16(line, dtype, options):
     assert counts(f"{line},Default,0.01") == {f"cublas:{dtype}:64x96x32:{options}": 1}
 
 
-def test_block_scaling_is_noted():
+def test_block_scaling_is_replayed_and_other_blocks_are_noted():
     line = SCALED.format("BFloat16", 5, 4, 0, "None") + "_swz_NO_SWIZZLE_SWIZZLE_MN_K4"
-    assert "Block scaling is measured as row scaling (1 row)" in read(line).notes
+    assert counts(line) == {"cublas:fp8:64x96x32:scaling=block": 1}
+    assert not any("Scaling" in note for note in read(line).notes)
+    notes = read(SCALED.format("BFloat16", 3, 3, 0, "None")).notes
+    assert "Scaling of A by 1×32 and of B by 1×32 is measured as scaling=tensor (1 row)" in notes
 
 
 def test_a_wildcard_is_no_gemm_of_its_own():
