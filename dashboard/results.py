@@ -1,7 +1,6 @@
 """A run on the page, wherever it comes from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import streamlit as st
@@ -13,13 +12,11 @@ from dashboard.text import sentence
 from gemmscope import catalog
 from gemmscope.core.run import Run
 from gemmscope.present.summary import Summary
-from gemmscope.runs import store
 
 Origin = Literal["measuring", "measured", "recorded", "saved"]
 """With "measuring", more points may follow."""
 
 _MOST_FAILURES_SHOWN = 5
-_BUILT_TO_CANCEL = "These matrices, from examples/offset_matrices.py, were built so that their products cancel"
 
 
 def show(
@@ -47,16 +44,10 @@ def show(
     cached = st.session_state.get("answer-cache")
     if not cached or cached[0] is not run or cached[1] != options:
         summary = (summarise or catalog.figures_for(run).summary)(run, **options)
-        if _is_the_example_that_cancels(run):
-            summary = replace(summary, cautions=[_BUILT_TO_CANCEL, *summary.cautions])
         cached = st.session_state["answer-cache"] = run, options, Answer(summary, view.zoomable)
     failures = [Tab("failures", f"No result ({len(run.failures)})", lambda: _failures(run))] if run.failures else []
     answer.show(screen, where, cached[2], revision, before=before, tabs=[*view.tabs(run), *tabs, *failures])
     sharing.offer(screen, run, look | ({} if tab == "main" else {"tab": [tab]}))
-
-
-def _is_the_example_that_cancels(run: Run) -> bool:
-    return run.experiment == "modes" and run == store.recorded("modes").get("modes-own-matrices")
 
 
 def _failures(run: Run) -> None:

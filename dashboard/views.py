@@ -21,8 +21,8 @@ from gemmscope.program.trace import figures as trace
 from gemmscope.program.trace.spec import TraceRun
 from gemmscope.questions.arrange.spec import ArrangeRun
 from gemmscope.questions.arrange.verdict import winner
+from gemmscope.questions.modes.figures import setting_name
 from gemmscope.questions.modes.spec import ModesRun
-from gemmscope.questions.modes.verdict import asked
 from gemmscope.questions.pipes.spec import MOST_FMAS, PipesRun
 from gemmscope.questions.shuffle.spec import WARPS, ShuffleRun
 from gemmscope.questions.sweep import figures as sweep
@@ -111,10 +111,12 @@ def _sass(run: ModesRun) -> None:
         main = timing.kernels[timing.main_kernel : timing.main_kernel + 1]
         deciding = [kernel for kernel in (*main, *timing.kernels) if kernel.tensor.answer == timing.tensor.answer]
         for kernel in deciding[:1]:
-            users.setdefault((kernel.name, kernel.tensor), []).append(asked(timing.gemm))
+            users.setdefault((kernel.name, kernel.tensor), []).append(setting_name(run, timing))
     for index, ((name, use), names) in enumerate(users.items()):
         found = plain(use.instructions[0]) if use.instructions else f"tensor cores: {use}"
-        with st.expander(f"**{plain(', '.join(names))}** · {found}", expanded=index == 0):
+        with st.expander(
+            f"**{plain('; '.join(names) if run.spec.ladder else ', '.join(names))}** · {found}", expanded=index == 0
+        ):
             opcodes = (f"{opcode}: {explained(opcode)}" for opcode in use.instructions)
             st.text("\n".join([short_name(name, 120), *opcodes]))
             if use.excerpt:

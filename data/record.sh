@@ -45,7 +45,7 @@ gemmscope overlap h2d:64MiB cublas:bf16:8192 d2h:64MiB -o data/runs/overlap-copi
 gemmscope sweep tiled:f16 cublas:f16 --sizes 256..8192 --load examples/triton_kernel.py -o data/runs/sweep-triton.json
 gemmscope overlap attention simt:f32:2048 --match --load examples/torch_work.py -o data/runs/overlap-attention.json
 python examples/offset_matrices.py
-gemmscope modes --a a.npy --b b.npy -o data/runs/modes-own-matrices.json
+gemmscope modes f32 --a a.npy --b b.npy -o data/runs/modes-own-matrices.json
 rm a.npy b.npy
 gemmscope advise -o data/runs/advise-train.json examples/train.py
 gemmscope gemm hybrid:f32:4096 hybrid:f32:8192 cublas:f32:4096 cublas:f32:8192 tf32x3:f32:4096 tf32x3:f32:8192 --load examples/triton_tf32x3.py -o data/runs/gemm-hybrid.json

@@ -2,7 +2,7 @@
 
 A lies around 100 and the columns of B sum to zero, so most of each product cancels.
 
-python examples/offset_matrices.py && gemmscope modes --a a.npy --b b.npy
+python examples/offset_matrices.py && gemmscope modes f32 --a a.npy --b b.npy
 """
 
 import numpy as np

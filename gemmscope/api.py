@@ -104,6 +104,7 @@ def modes(
     *,
     a: _Path | np.ndarray | None = None,
     b: _Path | np.ndarray | None = None,
+    tolerance: float | None = None,
     sustained: bool = False,
     cold: bool = False,
     zeros: bool = False,
@@ -111,12 +112,11 @@ def modes(
 ) -> Result:
     """Run one GEMM under every cuBLAS math mode and compute type, as in `modes("cublas:f32:4096")`.
 
-    With `a` and `b`, NumPy arrays or .npy files, it runs on your own matrices.
+    With `a` and `b`, NumPy arrays or .npy files, it runs your own matrices in every precision.
+    With `tolerance`, the verdict names the fastest setting whose relative error is within it.
     """
-    matrices = (
-        Path(it) if isinstance(it, str | os.PathLike) else it if it is None else np.asarray(it) for it in (a, b)
-    )
-    return _measure(ModesSpec.parse(gemm, Method.from_flags(sustained, cold, zeros), *matrices), gpu)
+    method = Method.from_flags(sustained, cold, zeros)
+    return _measure(ModesSpec.parse(gemm, method, _source(a), _source(b), tolerance), gpu)
 
 
 @_plain_errors()
@@ -226,6 +226,12 @@ def load(run: _Path) -> Result:
 def _use(file: _Path | None) -> None:
     if file:
         user_file.use(Path(file))
+
+
+def _source(matrix: _Path | np.ndarray | None) -> Path | np.ndarray | None:
+    if matrix is None:
+        return None
+    return Path(matrix) if isinstance(matrix, str | os.PathLike) else np.asarray(matrix)
 
 
 def _strings(arguments: Iterable[object]) -> list[str]:

@@ -80,6 +80,15 @@ class Load(Frozen):
     """Of the whole board, idle power included."""
 
 
+class Losses(Frozen):
+    """What rounding to a GEMM's type did to the values of one of the user's matrices."""
+
+    nonzero: NonNegativeInt
+    overflowed: NonNegativeInt = 0
+    flushed: NonNegativeInt = 0
+    """Became zero."""
+
+
 class Accuracy(Frozen):
     """Every element of a product of the user's matrices, against a reference from their own values."""
 
@@ -96,6 +105,14 @@ class Accuracy(Frozen):
     """
     not_finite: NonNegativeInt = 0
     """Elements that overflowed. They are left out of the other figures."""
+    flushed: NonNegativeInt = 0
+    """Elements that are zero because they are too small for C's type."""
+    inputs: tuple[Losses, Losses] | None = None
+
+    @property
+    def overflows(self) -> bool:
+        """FP8 saturates, so its product can be finite all the same."""
+        return bool(self.not_finite or any(losses.overflowed for losses in self.inputs or ()))
 
 
 class Timing(Frozen):
@@ -118,6 +135,8 @@ class Timing(Frozen):
     """Only of a sustained run."""
     accuracy: Accuracy | None = None
     """Only on the user's own matrices."""
+    quantizing_us: Samples | None = None
+    """Only of FP8 on the user's own matrices: the time of quantizing A from bf16 and then the GEMM."""
     fallback_share: Annotated[float, Field(ge=0, le=1)] | None = None
     """Only of hybrid: the share of C's tiles that it computed on the CUDA cores."""
 

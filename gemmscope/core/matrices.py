@@ -17,6 +17,8 @@ MOST_ELEMENTS = 2**26
 # Beyond these, the squares that the error's norm is made of leave the range of a double.
 _SMALLEST, _LARGEST = 1e-60, 1e60
 _MOST_OF = {"f64": _LARGEST, "f32": float(np.finfo(np.float32).max), "bf16": 3.38e38, "f16": 65504.0}
+# What numpy.save makes of the bfloat16 of JAX and ml_dtypes.
+_SAVED_BFLOAT16 = "void16"
 
 Source = Path | bytes | np.ndarray
 Name = Annotated[str, Field(max_length=300), AfterValidator(paths.shown)]
@@ -39,7 +41,7 @@ class Matrices(Frozen):
     n: PositiveInt
     k: PositiveInt
     dtype: Literal["f64", "f32", "f16"]
-    """The wider of the two that they were saved in."""
+    """The wider of the two that they were saved in. f32 also holds bfloat16 and float8, which NumPy lacks."""
     digest: Annotated[str, Field(max_length=64)]
     _values: _Values = PrivateAttr(default_factory=_Values)
 
@@ -48,7 +50,7 @@ class Matrices(Frozen):
         """From .npy files, their contents, or arrays. Raises Refusal."""
         sources = {"A": a, "B": b}
         a_name, b_name = names or [str(it) if isinstance(it, Path) else letter for letter, it in sources.items()]
-        left, right = _matrix(a, a_name), _matrix(b, b_name)
+        left, right = _matrix(a, a_name, batched=True), _matrix(b, b_name)
         (m, k), (rows, n) = left.shape, right.shape
         if k != rows:
             hint = f". {b_name} would fit if it were transposed" if n == k else ""
@@ -78,17 +80,18 @@ class Matrices(Frozen):
                 raise Refusal(f"{name} holds a value of size {largest:.3g}, which overflows {dtype}")
 
 
-def _matrix(source: Source, name: str) -> np.ndarray:
+def _matrix(source: Source, name: str, *, batched: bool = False) -> np.ndarray:
+    """With `batched`, leading dimensions become rows, as they do in a linear layer."""
     if isinstance(source, np.ndarray):
-        _require_form(name, source.shape, source.dtype)
+        _require_form(name, source.shape, source.dtype, batched)
         array = source
     else:
         try:
             with source.expanduser().open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
-                array = _load(file, name)
+                array = _load(file, name, batched)
         except OSError as error:
             raise Refusal(f"{name} cannot be read: {error.strerror}") from None
-    array = np.ascontiguousarray(array, array.dtype.newbyteorder("=") if array.dtype.kind == "f" else np.float64)
+    array = _as_floats(array).reshape(-1, array.shape[-1])
     if not (finite := np.isfinite(array)).all():
         row, column = np.unravel_index(finite.argmin(), array.shape)
         count = array.size - np.count_nonzero(finite)
@@ -98,11 +101,21 @@ def _matrix(source: Source, name: str) -> np.ndarray:
     return array
 
 
+def _as_floats(array: np.ndarray) -> np.ndarray:
+    """In one of NumPy's three usual types. Only longdouble and the longest integers lose digits."""
+    dtype = array.dtype
+    if dtype.name == _SAVED_BFLOAT16:
+        return (np.ascontiguousarray(array).view("<u2").astype(np.uint32) << 16).view(np.float32)
+    if dtype.name in ("float16", "float32"):
+        return np.ascontiguousarray(array, dtype.name)
+    return np.ascontiguousarray(array, np.float32 if "float" in dtype.name and dtype.itemsize <= 2 else np.float64)
+
+
 def _largest(array: np.ndarray) -> float:
     return max(float(array.max()), -float(array.min()))
 
 
-def _load(file: BinaryIO, name: str) -> np.ndarray:
+def _load(file: BinaryIO, name: str, batched: bool) -> np.ndarray:
     """The header is checked first, since it alone decides how much NumPy allocates."""
     npy = np.lib.format
     try:
@@ -110,7 +123,7 @@ def _load(file: BinaryIO, name: str) -> np.ndarray:
         shape, _, dtype = read_header(file)
     except Exception:
         raise Refusal(f"{name} is not a .npy file: write it with numpy.save, not savez or torch.save") from None
-    _require_form(name, shape, dtype)
+    _require_form(name, shape, dtype, batched)
     file.seek(0)
     try:
         return npy.read_array(file, allow_pickle=False)
@@ -118,10 +131,13 @@ def _load(file: BinaryIO, name: str) -> np.ndarray:
         raise Refusal(f"{name} is cut short: it holds fewer values than its header says") from None
 
 
-def _require_form(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
-    if dtype.kind not in "fiu" or dtype.itemsize > 8:
+def _require_form(name: str, shape: tuple[int, ...], dtype: np.dtype, batched: bool) -> None:
+    if dtype.name == "void8":
+        raise Refusal(f"{name} holds 8-bit values, and a .npy file does not say of which type: save it as float32")
+    if dtype.names or not (dtype.kind in "iu" or "float" in dtype.name or dtype.name == _SAVED_BFLOAT16):
         raise Refusal(f"{name} holds {dtype.name} values: save it as float64, float32 or float16")
-    if len(shape) != 2 or min(shape) < 1:
+    if len(shape) < 2 or (len(shape) > 2 and not batched) or min(shape) < 1:
         raise Refusal(f"{name} has the shape {shape}, and a matrix has two dimensions, each above 0")
     if math.prod(shape) > MOST_ELEMENTS:
-        raise Refusal(f"{name} is {shape[0]}×{shape[1]}, and the limit is {MOST_ELEMENTS:,} elements, as in 8192×8192")
+        size = "×".join(map(str, shape))
+        raise Refusal(f"{name} is {size}, and the limit is {MOST_ELEMENTS:,} elements, as in 8192×8192")

@@ -1,6 +1,7 @@
 """Checked GEMMs timed one at a time."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -45,6 +46,7 @@ def measure(
     # Zeros would hide a wrong result, and the user's data may make a right one look wrong: both go in after the check.
     with _filled(ready, matrices or ("random" if method.fill == "own" else method.fill)):
         found: dict[Gemm, dict[str, Any]] = {gemm_of(subject): {"error": subject.error} for subject in ready}
+        quantizing: list[Checked] = []
         for subject in ready if matrices or method.fill == "uneven" else ():
             with _failing(gemm_of(subject), outcomes):
                 subject.work.poison()
@@ -52,9 +54,17 @@ def measure(
                 accuracy = product_of(subject).accuracy() if matrices else None
                 error = accuracy.norm if accuracy else subject.work.verify()
                 found[gemm_of(subject)] = {"accuracy": accuracy, "error": error}
+        # Only now, since it replaces the A that other GEMMs share with one that was rounded twice.
+        for subject in ready if matrices else ():
+            if gemm_of(subject).dtype == "fp8" and subject.spec not in outcomes:
+                with _failing(gemm_of(subject), outcomes):
+                    quantizing.append(_quantizing(subject))
         ready = [subject for subject in ready if subject.spec not in outcomes]
-        for subject, fields in zip(ready, _sample(ready, method, rounds), strict=True):
+        sampled = _sample([*ready, *quantizing], method, rounds)
+        for subject, fields in zip(ready, sampled, strict=False):
             found[gemm_of(subject)] |= fields | {"fallback_share": product_of(subject).fallback_share()}
+        for subject, fields in zip(quantizing, sampled[len(ready) :], strict=True):
+            found[gemm_of(subject)]["quantizing_us"] = fields["samples_us"]
         if both_l2 and method.pace == "burst":
             for gemm, samples in _in_other_state(ready, method.l2).items():
                 found[gemm]["other_l2_us"] = samples
@@ -74,6 +84,15 @@ def operation_samples(operations: Sequence[Operation], rounds: int = 7) -> list[
 def sample(ready: Sequence[Checked], method: Method, rounds: int) -> list[tuple[float, ...]]:
     """Microseconds per GEMM, a sample per round."""
     return [fields["samples_us"] for fields in _sample(ready, method, rounds)]
+
+
+def _quantizing(subject: Checked) -> Checked:
+    """The FP8 GEMM behind up to two kernels that quantize A, whose result `accuracy` checks."""
+    work = product_of(subject).quantizing()
+    both = dataclasses.replace(subject, work=work, most_queued=max(1, subject.most_queued // 3))
+    current().warm([both.step(current().stream(0))])
+    work.accuracy()
+    return dataclasses.replace(both, host_us=3 * subject.host_us)
 
 
 def _sample(ready: Sequence[Checked], method: Method, rounds: int) -> list[dict[str, Any]]:

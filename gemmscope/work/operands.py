@@ -14,8 +14,8 @@ from gemmscope.core.kernel import Accuracy
 from gemmscope.core.matrices import Matrices
 from gemmscope.work import elements, reference
 from gemmscope.work.memory import require_memory
+from gemmscope.work.own_matrices import OwnMatrices, on_the_gpu
 from gemmscope.work.protocol import Inputs
-from gemmscope.work.whole_reference import WholeReference
 
 _STORAGE = {"dtype", "m", "n", "k", "layout", "batch", "lda", "ldb", "ldc", "offset", "offsetb", "offsetc"}
 _STORAGE |= {"beta", "out", "epilogue", "scaling", "broadcast", "groups", "skew"}
@@ -34,7 +34,7 @@ class Operands:
     def __init__(self, gemm: Gemm, fill: Literal["random", "zeros"] = "random") -> None:
         self._gemm = gemm
         self._copies: weakref.WeakValueDictionary[int, Operands] = weakref.WeakValueDictionary()
-        self._whole: WholeReference | None = None
+        self.own: OwnMatrices | None = None
         self.a, self.b, self.c = self._allocate()
         self.ends = cupy.asarray(np.array(gemm.group_ends, np.int32)) if gemm.groups else None
         """The row after each group's last."""
@@ -47,13 +47,16 @@ class Operands:
         self.fill(fill)
         self.poison()
 
-    def fill(self, fill: Inputs) -> None:
+    def fill(self, fill: Inputs, first_row: int = 0) -> None:
         cupy.cuda.runtime.deviceSynchronize()
         if isinstance(fill, Matrices):
-            self._whole = self._whole or WholeReference(fill)
-            self._whole.round_into(self.a, self.b, self._gemm.dtype)
+            self.own = on_the_gpu(fill)
+            self.own.load(self._gemm, (self.a, self.b), self.scales, first_row)
         else:
-            self._whole = None
+            if self.own and self.scales:
+                for factors, random in zip(self.scales, _random_scales(self._gemm), strict=True):
+                    factors.data.copy_from_device(random.data, random.nbytes)
+            self.own = None
             for seed, array in enumerate((self.a, self.b)):
                 if fill == "zeros":
                     array.data.memset(0, array.nbytes)
@@ -82,9 +85,9 @@ class Operands:
         return reference.verify(gemm, reference.Call(self.a, self.b, self.c, self._earlier_c, self.bias, self.scales))
 
     def accuracy(self) -> Accuracy:
-        assert self._whole
+        assert self.own
         cupy.cuda.runtime.deviceSynchronize()
-        return self._whole.accuracy(self.c, self._gemm.output_type)
+        return self.own.accuracy(self._gemm, (self.a, self.b), self.scales, self.c)
 
     def copies(self, count: int) -> list["Operands"]:
         """With the same contents in other places. GEMMs that share these operands share the copies too."""

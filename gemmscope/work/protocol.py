@@ -6,7 +6,7 @@ The spec states the FLOPs and bytes.
 """
 
 from collections.abc import Sequence
-from typing import Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -37,13 +37,23 @@ class Work(Protocol):
 class Product(Work, Protocol):
     """A GEMM, whose inputs can be changed and moved."""
 
-    def fill(self, inputs: Inputs) -> None: ...
+    def fill(self, inputs: Inputs, first_row: int = 0) -> None:
+        """Of Matrices, A's rows are taken from `first_row` on, and start again where M is larger."""
 
     def relocated(self, count: int) -> Sequence[Work]:
         """The same GEMM on so many copies of its operands."""
 
     def accuracy(self) -> Accuracy:
         """Of the whole result, against the Matrices that it was last filled with."""
+
+    def quantizing(self) -> "Product":
+        """Of an FP8 GEMM that is filled with Matrices: the same, but each launch first quantizes A from bf16."""
+
+    def result(self) -> Any:
+        """A copy of C after a launch that has finished, for `differences`."""
+
+    def differences(self, earlier: Any, first_row: int = 0) -> int:
+        """How many elements differ in any bit from an earlier result's rows from `first_row` on, as far as both go."""
 
     def fallback_share(self) -> float | None:
         """Of hybrid's latest launch, which has finished: the share of C's tiles that the CUDA cores computed."""

@@ -1,6 +1,7 @@
 // Seeded inputs, and the reference that every GEMM is checked against.
 // Plain FP64 arithmetic on the CUDA cores: no library, math mode or TF32 setting can touch it.
 #include "support/elements.cuh"
+#include "support/exact_sum.cuh"
 
 // The SplitMix64 finaliser.
 __device__ __forceinline__ unsigned long long scramble(unsigned long long x) {
@@ -17,9 +18,6 @@ __device__ __forceinline__ float normal(unsigned long long bits, float deviation
   const float radius = deviation * sqrtf(-2.0f * logf(((bits >> 40) + 0.5f) * 0x1p-24f));
   return radius * cospif((bits & 0xffffff) * 0x1p-23f);
 }
-
-#define FOR_EACH(i, count) \
-  for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < (count); i += gridDim.x * blockDim.x)
 
 // Normal values with the standard deviation `scale`, or uniform ones over the whole range for i8.
 extern "C" __global__ void gemmscope_fill(void* array, long long count, int type, unsigned long long seed,
@@ -45,10 +43,6 @@ extern "C" __global__ void gemmscope_spread(void* array, long long count, long l
   }
 }
 
-extern "C" __global__ void gemmscope_round(const double* values, long long count, void* array, int type) {
-  FOR_EACH(i, count) write_element(array, i, type, values[i]);
-}
-
 extern "C" __global__ void gemmscope_gather(const void* array, int type, const long long* places, long long count,
                                             double* values) {
   FOR_EACH(i, count) values[i] = read_element(array, places[i], type);
@@ -71,22 +65,6 @@ extern "C" __global__ void gemmscope_find_unwritten(const void* c, long long row
     atomicMax(found + 2, last);
   }
 }
-
-// A sum that keeps its own rounding error, so that the reference is far more exact than an FP64 GEMM.
-struct ExactSum {
-  double high = 0, low = 0;
-
-  __device__ void add(double value, double value_low) {
-    const double sum = __dadd_rn(high, value), taken = __dsub_rn(sum, high);
-    low += (high - (sum - taken)) + (value - taken) + value_low;
-    high = sum;
-  }
-
-  __device__ void add_product(double x, double y) {
-    const double product = __dmul_rn(x, y);
-    add(product, fma(x, y, -product));
-  }
-};
 
 // One warp per sampled element of C. starts[] holds its offsets into A, B and their scale factors, if they have any.
 // results[] gets its exact value in two parts, and the root of its summed squared products, which is the size that
@@ -118,43 +96,4 @@ extern "C" __global__ void gemmscope_reference(const void* a, const void* b, lon
     result[1] = exact.low;
     result[2] = sqrt(squares);
   }
-}
-
-// Every element of the product of two row-major matrices.
-extern "C" __global__ void gemmscope_whole_reference(const double* a, const double* b, long long m, long long n,
-                                                     long long k, ExactSum* exact) {
-  FOR_EACH(i, m * n) {
-    const double *row = a + i / n * k, *column = b + i % n;
-    ExactSum sum;
-    for (long long j = 0; j < k; ++j) sum.add_product(row[j], column[j * n]);
-    exact[i] = sum;
-  }
-}
-
-struct Deviation {
-  double squared_errors, squared_values, largest, place_of_largest;
-};
-
-// tallies[d] counts the elements whose relative error is from 10^-d up, and tallies[decades] those that overflowed.
-extern "C" __global__ void gemmscope_compare(const void* c, int type, const ExactSum* exact, long long count,
-                                             int decades, Deviation* by_thread, unsigned long long* tallies) {
-  __shared__ unsigned tally[32];
-  if (threadIdx.x < 32) tally[threadIdx.x] = 0;
-  __syncthreads();
-  Deviation own = {};
-  FOR_EACH(i, count) {
-    const double value = exact[i].high + exact[i].low;
-    const double error = fabs((read_element(c, i, type) - exact[i].high) - exact[i].low);
-    int bin = decades;
-    if (isfinite(error)) {
-      own.squared_errors += error * error;
-      own.squared_values += value * value;
-      if (error > own.largest) own.largest = error, own.place_of_largest = i;
-      bin = error == 0 ? decades - 1 : fmin(fmax(ceil(-log10(error / fabs(value))), 0.0), decades - 1.0);
-    }
-    atomicAdd(tally + bin, 1);
-  }
-  by_thread[blockIdx.x * blockDim.x + threadIdx.x] = own;
-  __syncthreads();
-  if (threadIdx.x <= decades) atomicAdd(tallies + threadIdx.x, (unsigned long long)tally[threadIdx.x]);
 }

@@ -1,6 +1,9 @@
 // Reading and writing one element of any precision. The type is a run-time value, so one build serves them all.
 #pragma once
 
+#define FOR_EACH(i, count) \
+  for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < (count); i += gridDim.x * blockDim.x)
+
 enum Element { F64, F32, F16, BF16, I8, FP8, I32 };
 
 __device__ __forceinline__ float half_to_float(unsigned short bits) {

@@ -46,6 +46,9 @@ def test_order_and_byte_order_change_nothing(a):
         (b"", saved(B), "A is not a .npy file"),
         (saved(A)[:-4], saved(B), "A is cut short"),
         (saved(A[0]), saved(B), r"the shape \(3,\)"),
+        (saved(A), saved(B[None]), r"the shape \(1, 3, 4\)"),
+        (saved(np.zeros((2, 3), "V1")), saved(B), "A holds 8-bit values, and a .npy file does not say of which type"),
+        (saved(np.zeros((2, 3), "u1,u1")), saved(B), "A holds void16 values"),
         (saved(A.astype(complex)), saved(B), "complex128"),
         (header_only((10**6, 10**6)), saved(B), "the limit is 67,108,864 elements"),
         (saved(np.ones((10**4, 1))), saved(np.ones((1, 10**4))), "their product would be 10000×10000"),
@@ -57,6 +60,22 @@ def test_a_bad_input_is_refused_by_its_cause(a, b, cause):
         Matrices.read(a, b)
 
 
+@pytest.mark.parametrize(
+    ("a", "dtype"),
+    [
+        (A.astype(np.float16), "f16"),
+        (A.astype(np.longdouble), "f64"),
+        (A[None], "f32"),
+        # As numpy.save writes the bfloat16 of ml_dtypes.
+        ((A.view(np.uint32) >> 16).astype("<u2").view("V2"), "f32"),
+    ],
+    ids=["float16", "longdouble", "batched", "bfloat16"],
+)
+def test_any_float_type_and_a_batch_of_activations_are_read(a, dtype):
+    read = Matrices.read(saved(a), saved(B.astype(np.float16)))
+    assert read.dtype == dtype and np.array_equal(read.arrays()[0], A)
+
+
 def test_values_that_overflow_the_precision_are_refused():
     with pytest.raises(Refusal, match=r"B holds a value of size 1\.1e\+06, which overflows f16"):
         ModesSpec.on_matrices(Matrices.read(A, 1e5 * B), "f16")
@@ -65,7 +84,9 @@ def test_values_that_overflow_the_precision_are_refused():
 def test_the_command_measures_them_and_the_run_holds_no_value(cli, fake_gpu, tmp_path):
     np.save(tmp_path / "a.npy", np.full((40, 30), 1234.5, np.float32))
     np.save(tmp_path / "b.npy", np.ones((30, 20), np.float32))
-    status, output, _ = cli("modes", "--a", tmp_path / "a.npy", "--b", tmp_path / "b.npy", "-o", tmp_path / "run.json")
+    status, output, _ = cli(
+        "modes", "f32", "--a", tmp_path / "a.npy", "--b", tmp_path / "b.npy", "-o", tmp_path / "run.json"
+    )
     assert status == 0 and output.startswith("On a.npy × b.npy, cuBLAS's default FP32 has a relative error of 3.0e-06.")
     assert "inputs from files" in output and "1234" not in (tmp_path / "run.json").read_text()
     run = store.load(tmp_path / "run.json")

@@ -95,3 +95,7 @@ def test_uploaded_matrices_are_measured_and_a_mismatch_is_named(fake_gpu):
     assert "a.npy is 32×16 and b.npy is 8×24" in words(app.run().error)
     upload("b", 16, 24)
     assert "--a a.npy --b b.npy" in command(settle(app.run())) and "On a.npy × b.npy" in verdict(app)
+    measured = jobs(app)
+    control(app, "tolerance").set_value("1e-3").run()
+    assert "the fastest within a relative error of 0.001" in verdict(app) and "--tolerance 0.001" in command(app)
+    assert jobs(app) == measured

@@ -64,14 +64,27 @@ class FakeWork(Product):
             return 3e-4 if self.spec.trades_accuracy else 1e-6
         return None if self.spec.entry.module == "user" else 0
 
-    def fill(self, inputs):
+    def fill(self, inputs, first_row=0):
         self.inputs = inputs
+
+    def quantizing(self):
+        """Quantizing takes half as long as the GEMM."""
+        both = FakeWork(self.spec, lambda spec: (self.kernel.info, 1.5 * self.kernel.us))
+        both.inputs = self.inputs
+        return both
+
+    def result(self):
+        """Whether it splits K, as it does up to 64 rows unless it has no workspace."""
+        return self.spec.m <= 64 and self.spec.workspace != 0
+
+    def differences(self, earlier, first_row=0):
+        return 30 * (earlier != self.result())
 
     def relocated(self, count):
         return [FakeWork(self.spec, self.cost, place) for place in range(1, count + 1)]
 
     def accuracy(self):
-        decade = 2 if self.spec.trades_accuracy else 6
+        decade = {"f16": 4, "bf16": 3, "fp8": 2}.get(self.spec.dtype, 2 if self.spec.trades_accuracy else 6)
         decades = [self.inputs.m * self.inputs.n * (index == decade) for index in range(DECADES)]
         return Accuracy(norm=3 * 10**-decade, worst=9 * 10**-decade, worst_at=(0, 0), decades=decades)
 

@@ -94,7 +94,7 @@ def test_nothing_comes_from_a_system_toolkit():
 
 
 @pytest.mark.parametrize("arch", ["sm_70", "sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"])
-@pytest.mark.parametrize("source", ["support/check.cu", "support/instruments.cu"])
+@pytest.mark.parametrize("source", ["support/check.cu", "support/instruments.cu", "support/own_matrices.cu"])
 def test_the_support_kernels_compile(source, arch):
     from gemmscope.doctor import cuda_checks
     from gemmscope.gpu import compiler
@@ -102,6 +102,13 @@ def test_the_support_kernels_compile(source, arch):
     if arch == "sm_70" and not cuda_checks.nvrtc().startswith("12"):
         pytest.skip("NVRTC 13 dropped Volta")
     assert compiler.compile_source(source, {}, arch).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(("source", "arch"), [("float", "sm_89"), ("Bf16", "sm_90a"), ("Bf16", "sm_120")])
+def test_the_quantizing_kernels_compile(source, arch):
+    from gemmscope.gpu import compiler
+
+    assert b"gemmscope_quantize_groups" in compiler.compile_source("support/quantize.cu", {"SOURCE": source}, arch)
 
 
 @pytest.mark.parametrize("kernel", ["wmma", "wgmma"])

@@ -72,7 +72,7 @@ def test_a_wrong_result_is_never_timed_and_costs_the_others_nothing(gpu):
 def test_the_user_s_matrices_go_in_after_the_check_and_out_after_the_timing(gpu):
     matrices = Matrices.read(np.ones((64, 64)), np.ones((64, 64)))
     (result,) = timing.measure([TINY], Method(fill="own"), matrices=matrices)
-    assert result.error == result.accuracy.norm == pytest.approx(3e-6)
+    assert result.error == result.accuracy.norm == pytest.approx(3e-3)
     assert ready.checked(TINY).work.inputs == "random"
 
 

@@ -95,7 +95,7 @@ def test_the_error_on_own_matrices_is_numpy_s():
     a = (100 + random.standard_normal((300, 512))).astype(np.float32)
     b = random.standard_normal((512, 200))
     b = (b - b.mean(axis=0)).astype(np.float32)
-    spec = ModesSpec.on_matrices(Matrices.read(a, b))
+    spec = ModesSpec.on_matrices(Matrices.read(a, b), "f32")
     point = group.Group(gemms=(spec.gemm, spec.gemm.replace(mode="tf32")), method=spec.method, matrices=spec.matrices)
     plain, tf32 = group.measure(point)
     assert plain.error < 1e-3 and sum(plain.accuracy.decades) == 300 * 200

@@ -1,6 +1,6 @@
 """The error of each math mode on the user's own matrices, element by element."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -11,7 +11,6 @@ from gemmscope.present.frame import finish, text
 from gemmscope.present.style import BLUE, BROWN, GREEN, GREY, ORANGE, PURPLE, SKY, SYMBOLS, VERMILION
 from gemmscope.present.summary import Headline
 from gemmscope.present.throughput import rate
-from gemmscope.questions.modes.own_matrices import cautions, verdict
 from gemmscope.questions.modes.spec import ModesRun
 from gemmscope.questions.modes.verdict import asked
 
@@ -36,14 +35,14 @@ def headlines(timing: Timing) -> list[Headline]:
     ]
 
 
-def chart(run: ModesRun, timings: Sequence[Timing]) -> go.Figure:
-    measured = [(timing, timing.accuracy.decades) for timing in timings if timing.accuracy]
-    used = [decade for decade in range(DECADES) if any(counts[decade] for _, counts in measured)] or [0]
+def chart(run: ModesRun, curves: Mapping[str, Timing], verdict: str, cautions: Sequence[str]) -> go.Figure:
+    measured = [(name, timing, timing.accuracy.decades) for name, timing in curves.items() if timing.accuracy]
+    used = [decade for decade in range(DECADES) if any(counts[decade] for *_, counts in measured)] or [0]
     decades = range(max(used), min(used) - 1, -1)
     figure = go.Figure()
-    for index, (timing, counts) in enumerate(measured):
+    for index, (name, timing, counts) in enumerate(measured):
         figure.add_scatter(
-            name=text(f"{asked(timing.gemm)}, {figures(rate(timing))} {rate_unit([timing.gemm])}"),
+            name=text(f"{name}, {figures(rate(timing))} {rate_unit([timing.gemm])}"),
             x=[*map(_label, decades)],
             y=[100 * counts[decade] / max(1, sum(counts)) for decade in decades],
             customdata=[counts[decade] for decade in decades],
@@ -55,11 +54,14 @@ def chart(run: ModesRun, timings: Sequence[Timing]) -> go.Figure:
         )
     figure.update_xaxes(title="Relative error of an element, from this value up to ten times it", type="category")
     figure.update_yaxes(title="Share of the product's elements", ticksuffix="%", rangemode="tozero")
+    shape = shape_of(run.spec.gemm)
     notes = [
         "The worst element's error is relative to the root mean square of the reference",
-        f"{run.spec.gemm.dtype}, {shape_of(run.spec.gemm)}; settings that ran the same kernels share a line",
+        shape
+        if run.spec.ladder
+        else f"{run.spec.gemm.dtype}, {shape}; settings that ran the same kernels share a line",
     ]
-    return finish(figure, run, verdict(run), notes, method=run.spec.method, cautions=cautions(run), height=300)
+    return finish(figure, run, verdict, notes, method=run.spec.method, cautions=cautions, height=300)
 
 
 def _label(decade: int) -> str:

@@ -15,52 +15,57 @@ from gemmscope.present.style import SYMBOLS, TENSOR_COLOURS, kernel_colour, tens
 from gemmscope.present.summary import Chart, Headline, Summary, summarise
 from gemmscope.present.tables import Column, Table, readable
 from gemmscope.present.throughput import rate, rate_ratio, rates
-from gemmscope.questions.modes import element_errors, own_matrices
+from gemmscope.questions.modes import element_errors, own_matrices, precisions
+from gemmscope.questions.modes import table as modes_table
 from gemmscope.questions.modes import verdict as modes
+from gemmscope.questions.modes.ladder import figures as ladder
 from gemmscope.questions.modes.spec import ModesRun
-from gemmscope.questions.modes.verdict import asked, changed_nothing, default_of, effect, fastest, most_accurate, rival
-
-_PROBLEM = {"dtype", "m", "n", "k", "layout", "batch"}
-_LEADING = ["tflops", "error", "tensor_cores", "evidence", "kernel_name", "time_us", "noise_percent"]
+from gemmscope.questions.modes.verdict import asked, changed_nothing, default_of, fastest, most_accurate, rival
 
 
 def verdict(run: ModesRun) -> str:
-    return with_method(own_matrices.verdict(run) if run.spec.matrices else modes.verdict(run), run.spec.method)
+    if run.spec.ladder:
+        return ladder.verdict(run)
+    said = own_matrices.verdict(run) if run.spec.matrices else modes.verdict(run)
+    return with_method(f"{said} {modes.within_tolerance(run)}" if run.spec.tolerance else said, run.spec.method)
 
 
 def table(run: ModesRun) -> pd.DataFrame:
-    frame = timings.table(run.results, run.conditions.card)[_LEADING]
-    frame.insert(0, "asked", [asked(timing.gemm) for timing in run.results])
-    frame.insert(1, "effect", [effect(timing, default_of(run)) for timing in run.results])
-    frame.insert(
-        frame.columns.tolist().index("kernel_name"), "instruction", [_instruction(timing) for timing in run.results]
-    )
-    frame = frame.join(measured_under.of_timings(run.results, run.spec.method)).join(element_errors.table(run))
-    frame = frame.join(pd.DataFrame(timing.gemm.model_dump(include=_PROBLEM) for timing in run.results))
-    shares = [timing.fallback_share for timing in run.results]
-    if any(share is not None for share in shares):
-        frame["fallback_percent"] = (100 * pd.Series(shares, dtype=float)).round(3)
-    return frame
+    return ladder.table(run) if run.spec.ladder else modes_table.of(run)
+
+
+def setting_name(run: ModesRun, timing: Timing) -> str:
+    return precisions.name(timing.gemm) if run.spec.ladder else asked(timing.gemm)
 
 
 def metrics(run: ModesRun) -> list[Metric]:
-    series = " ".join([run.spec.gemm.dtype, run.spec.gemm.size_label, *run.spec.gemm.options])
-    return [timings.metric(timing, series, asked(timing.gemm)) for timing in run.results]
+    series = " ".join(
+        [
+            "every precision" if run.spec.ladder else run.spec.gemm.dtype,
+            run.spec.gemm.size_label,
+            *run.spec.gemm.options,
+        ]
+    )
+    return [timings.metric(timing, series, setting_name(run, timing)) for timing in run.results]
 
 
 def title(run: ModesRun) -> str:
+    if run.spec.ladder:
+        return ladder.title(run)
     gemm = run.spec.gemm
     special = [*gemm.options, *([own_matrices.files(run)] if run.spec.matrices else []), *unusual(run.spec.method)]
     return run_title(run.conditions.card, f"{precision_name(gemm)} math modes", gemm.size_label, *special)
 
 
 def summary(run: ModesRun) -> Summary:
+    if run.spec.ladder:
+        return ladder.summary(run)
     drawn = [
         Chart("modes", "Throughput", partial(_throughput, run)),
         Chart("speed-against-error", "Speed against error", partial(_speed_against_error, run)),
     ]
     if any(timing.accuracy for timing in run.results):
-        drawn.insert(0, Chart("errors", "Error by element", partial(element_errors.chart, run, _distinct(run))))
+        drawn.insert(0, Chart("errors", "Error by element", partial(_by_element, run)))
     return summarise(
         run,
         question="What does each cuBLAS math mode really run, how fast, and how accurately?",
@@ -137,12 +142,13 @@ def _throughput(run: ModesRun) -> go.Figure:
     )
 
 
-def _instruction(timing: Timing) -> str:
-    return next(iter(timing.tensor.instructions), "")
+def _by_element(run: ModesRun) -> go.Figure:
+    curves = {asked(timing.gemm): timing for timing in _distinct(run)}
+    return element_errors.chart(run, curves, verdict(run), own_matrices.cautions(run))
 
 
 def _what_ran(timing: Timing) -> str:
-    opcode = _instruction(timing)[:30]
+    opcode = modes_table.instruction(timing)[:30]
     return f"error {timing.error:.1e}, {opcode or short_name(timing.kernel_name, 30)}"
 
 

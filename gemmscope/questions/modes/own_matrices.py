@@ -8,6 +8,7 @@ from gemmscope.questions.modes.verdict import asked, default_of, fallback
 
 # The entry of Accuracy.decades that begins at 1%.
 _ONE_PERCENT = 2
+_DIGEST_OF_THE_EXAMPLE_THAT_CANCELS = "e3c91b6d4bb7c195"
 
 
 def files(run: ModesRun) -> str:
@@ -52,6 +53,13 @@ def verdict(run: ModesRun) -> str:
     return " ".join(sentences)
 
 
+def origin(run: ModesRun) -> list[str]:
+    """Whoever sees the example's errors must not take them for typical."""
+    if run.spec.matrices and run.spec.matrices.digest == _DIGEST_OF_THE_EXAMPLE_THAT_CANCELS:
+        return ["These matrices, from examples/offset_matrices.py, were built so that their products cancel"]
+    return []
+
+
 def cautions(run: ModesRun) -> list[str]:
     """Overflows, and inputs that lose digits before any GEMM sees them."""
     if not run.spec.matrices:
@@ -66,7 +74,5 @@ def cautions(run: ModesRun) -> list[str]:
     if measured not in (saved, "f64") and (saved, measured) != ("f16", "f32"):
         found.append(f"The matrices hold {saved} values, so each error includes rounding them to {measured}")
     if saved == measured == "f64":
-        found.append(
-            "The matrices hold f64 values. To judge TF32, measure them as f32: `gemmscope modes f32 --a … --b …`"
-        )
-    return found
+        found.append("These are the modes of f64 alone. To judge TF32 and the others, give no precision")
+    return [*origin(run), *found]

@@ -9,7 +9,7 @@ from gemmscope.present.throughput import rate, rate_ratio
 from gemmscope.questions.modes.spec import ModesRun
 
 # Another order of summing alone moves the error by a few percent.
-_SAME_ERROR = 1.05
+SAME_ERROR = 1.05
 
 
 def asked(gemm: Gemm) -> str:
@@ -53,7 +53,7 @@ def effect(timing: Timing, default: Timing | None) -> str:
 def most_accurate(timings: Sequence[Timing]) -> list[Timing]:
     """Those that none of the others clearly beats, in their order."""
     least = min(timing.error for timing in timings)
-    return [timing for timing in timings if timing.error <= _SAME_ERROR * least]
+    return [timing for timing in timings if timing.error <= SAME_ERROR * least]
 
 
 def fastest(timings: Sequence[Timing]) -> Timing:
@@ -101,6 +101,16 @@ def verdict(run: ModesRun) -> str:
     idle = sum(changed_nothing(timing, default) for timing in tried)
     sentences.append(f"{idle} of {len(tried)} settings changed nothing.")
     return " ".join(sentences)
+
+
+def within_tolerance(run: ModesRun) -> str:
+    tolerance = run.spec.tolerance
+    assert tolerance
+    sound = [timing for timing in run.results if not (timing.accuracy and timing.accuracy.overflows)]
+    if not (meeting := [timing for timing in sound if timing.error <= tolerance]):
+        return f"No setting is within a relative error of {tolerance:g}."
+    chosen = asked(fastest(meeting).gemm).replace("default", "the default")
+    return f"The fastest within a relative error of {tolerance:g} is {chosen}."
 
 
 def fallback(hybrid: Timing) -> str:

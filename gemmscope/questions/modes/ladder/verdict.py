@@ -1,0 +1,135 @@
+"""Which precision to use on the user's matrices, and what each loses."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from gemmscope.core import stats
+from gemmscope.core.wording import capitalised, duration, listed, shortened, some_of
+from gemmscope.present.throughput import rate_ratio
+from gemmscope.present.timings import rate_text
+from gemmscope.questions.modes import precisions
+from gemmscope.questions.modes.ladder import losses, same_bits
+from gemmscope.questions.modes.ladder.losses import in_a_sentence
+from gemmscope.questions.modes.ladder.outcomes import Outcome, distinct, fastest, named, outcomes, shown, within
+from gemmscope.questions.modes.own_matrices import files
+from gemmscope.questions.modes.spec import ModesRun
+from gemmscope.questions.modes.verdict import fallback
+
+# A verdict names the worst flush to zero from this share on. The table and the findings have them all.
+_NOTABLE_FLUSH = 0.01
+
+
+def verdict(run: ModesRun) -> str:
+    found, tolerance = outcomes(run), run.spec.tolerance
+    chosen = within(found, tolerance) if tolerance else None
+    sentences = [f"On {files(run)}, {_choice(found, chosen, tolerance) if tolerance else _errors(found)}."]
+    if fp8 := best_fp8(found, chosen):
+        sentences.append(_fp8(found, fp8, with_error=bool(tolerance) and fp8 is not chosen))
+    sentences += losses.overflow_sentences(distinct(found))[:2]
+    sentences += losses.flush_sentences(_flushing(distinct(found), chosen))
+    if subject := same_bits.subject(run, found):
+        sentences.append(same_bits.sentences(found, subject))
+    return " ".join(sentences)
+
+
+def best_fp8(found: Sequence[Outcome], chosen: Outcome | None = None) -> Outcome | None:
+    """The chosen one, or else the most accurate."""
+    if chosen and chosen.gemm.dtype == "fp8":
+        return chosen
+    sound = (outcome for outcome in distinct(found) if outcome.gemm.dtype == "fp8" and not outcome.overflows)
+    return min(sound, key=lambda outcome: outcome.error, default=None)
+
+
+def speed(found: Sequence[Outcome], outcome: Outcome) -> str:
+    fp32 = named(found, "FP32")
+    if fp32 is None or fp32 is outcome:
+        return rate_text(outcome.timing.model_copy(update={"samples_us": outcome.samples_us}))
+    return f"{outcome.speed_over(fp32).times} FP32's speed"
+
+
+def findings(run: ModesRun) -> list[str]:
+    found = outcomes(run)
+    hybrid = named(found, "hybrid")
+    changing = [outcome for outcome in shown(found) if outcome.bits and not outcome.keeps_bits]
+    return [
+        *losses.overflow_sentences(shown(found)),
+        *losses.flush_sentences(shown(found)),
+        *([fallback(hybrid.timing)] if hybrid and hybrid.timing.fallback_share is not None else []),
+        *(same_bits.sentences(found, outcome) for outcome in changing if "," not in outcome.name),
+    ]
+
+
+def cautions(run: ModesRun) -> list[str]:
+    found, tolerance = outcomes(run), run.spec.tolerance
+    said = []
+    chosen = within(found, tolerance) if tolerance else None
+    if tolerance and chosen and (typical := _least_error_of_half(chosen)) > tolerance:
+        said.append(
+            f"A few large elements dominate the norm: in {in_a_sentence(chosen.name)}, "
+            f"half of the elements are off by {typical:.0e} or more"
+        )
+    measured = {outcome.name for outcome in found}
+    asked = [gemm for gemm in run.spec.variants() if gemm.workspace is None]
+    if missing := [gemm for gemm in asked if precisions.name(gemm) not in measured]:
+        causes = {failure.subject: failure.message for failure in run.failures}
+        cause = precisions.unavailable(missing[0], run.conditions.card.capability) or causes.get(str(missing[0]), "")
+        names = some_of(in_a_sentence(precisions.name(gemm)) for gemm in missing)
+        said.append(f"No result for {names}" + (f": {shortened(cause, 160)}" if cause else ""))
+    return said
+
+
+def _choice(found: Sequence[Outcome], chosen: Outcome | None, tolerance: float) -> str:
+    if chosen:
+        return (
+            f"the fastest within a relative error of {tolerance:g} is {in_a_sentence(chosen.name)}: "
+            f"{chosen.error:.1e} at {speed(found, chosen)}"
+        )
+    sound = [outcome for outcome in distinct(found) if not outcome.overflows]
+    closest = min(sound, key=lambda outcome: outcome.error, default=None)
+    nearest = f". The closest is {in_a_sentence(closest.name)}, with {closest.error:.1e}" if closest else ""
+    return f"no precision is within a relative error of {tolerance:g}{nearest}"
+
+
+def _errors(found: Sequence[Outcome]) -> str:
+    usual = [*(named(found, name) for name in ("FP32", "hybrid", "TF32", "FP16", "BF16")), best_fp8(found)]
+    sound = [outcome for outcome in usual if outcome and not outcome.overflows] or [
+        min(found, key=lambda outcome: outcome.error)
+    ]
+    first, *others = sound
+    speeds = [f" ({outcome.speed_over(first).times}{' as fast' if outcome is others[0] else ''})" for outcome in others]
+    errors = (f"{outcome.error:.1e} in {in_a_sentence(outcome.name)}" for outcome in sound)
+    return f"the relative error is {listed(error + more for error, more in zip(errors, ['', *speeds], strict=True))}"
+
+
+def _fp8(found: Sequence[Outcome], fp8: Outcome, *, with_error: bool) -> str:
+    name = in_a_sentence(fp8.name)
+    said = f"{name} has an error of {fp8.error:.1e}, and" if with_error else name
+    if bf16 := named(found, "BF16") or named(found, "FP16"):
+        alone, whole = rate_ratio(fp8.timing, bf16.timing).times, fp8.speed_over(bf16).times
+        return f"{said} is {alone} as fast as {bf16.name}, or {whole} with quantizing A."
+    alone, whole = duration(stats.median(fp8.timing.samples_us)), duration(fp8.time_us)
+    return capitalised(f"{said} takes {alone}, or {whole} with quantizing A.")
+
+
+def _flushing(found: Sequence[Outcome], chosen: Outcome | None) -> list[Outcome]:
+    """The chosen one, and the worst of those that a user might choose. Unscaled FP8 is seldom among them."""
+
+    def share(outcome: Outcome) -> float:
+        return max(losses.flushed_shares(outcome).values())
+
+    notable = [outcome for outcome in found if share(outcome) >= _NOTABLE_FLUSH]
+    usual = [outcome for outcome in notable if outcome.name != "FP8 unscaled"]
+    worst = max(usual or notable, key=share, default=None)
+    return [outcome for outcome in dict.fromkeys((chosen, worst)) if outcome]
+
+
+def _least_error_of_half(outcome: Outcome) -> float:
+    """The power of ten that at least half of the elements' own relative errors reach."""
+    counts = outcome.accuracy.decades
+    reaching = (decade for decade, count in enumerate(itertools.accumulate(counts[:-1])) if 2 * count >= sum(counts))
+    return 10.0 ** -next(reaching, math.inf)
+
+
+def quickest(found: Sequence[Outcome]) -> Outcome:
+    return fastest([outcome for outcome in distinct(found) if not outcome.overflows] or found)

@@ -1,0 +1,141 @@
+"""Every precision on the user's matrices: the choice, the losses and the bits."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gemmscope import catalog
+from gemmscope.core.kernel import DECADES, Accuracy, Losses
+from gemmscope.core.matrices import Matrices
+from gemmscope.questions.modes import figures, precisions
+from gemmscope.questions.modes.spec import Batch, Bits, ModesSpec
+from gemmscope.runs import report, saved, store
+from tests.fakes import made_up, simulated
+
+MATRICES = Matrices.read(np.ones((128, 256)), np.ones((256, 128)), ("x.npy", "w.npy"))
+GEMMS = {precisions.name(gemm): gemm for gemm in precisions.settings(MATRICES)}
+# TFLOP/s and error.
+USUAL = {"FP32": (50, 1e-6), "TF32": (400, 3e-4), "FP16": (700, 4e-4), "BF16": (800, 3e-3), "FP8 by row": (1200, 3e-2)}
+
+
+def measured(name, tflops, error, *, a=None, decade=8, **accuracy):
+    timing = made_up.timing(GEMMS[name], tflops, error=error, name=name)
+    decades = [128 * 128 * (index == decade) for index in range(DECADES)]
+    inputs = Losses(nonzero=1000, **a or {}), Losses(nonzero=1000)
+    found = Accuracy(norm=error, worst=error, worst_at=(0, 0), decades=decades, inputs=inputs, **accuracy)
+    quantizing = tuple(2 * time for time in timing.samples_us) if "FP8" in name else None
+    return timing.model_copy(update={"accuracy": found, "quantizing_us": quantizing})
+
+
+def ladder(tolerance=None, changes=None, more=None, **fields):
+    results = [
+        measured(name, *usual, **(changes or {}).get(name, {})) for name, usual in (USUAL | (more or {})).items()
+    ]
+    return made_up.run(ModesSpec.on_matrices(MATRICES, tolerance=tolerance), results, **fields)
+
+
+def bits(name, changed=0, between_runs=0, when_moved=0):
+    batches = Batch(rows=1), Batch(rows=64), Batch(rows=128, changed=changed)
+    return Bits(gemm=GEMMS[name], between_runs=between_runs, when_moved=when_moved, batches=batches)
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "words"),
+    [
+        (1e-5, "1e-05 is FP32: 1.0e-06 at 50.0 TFLOP/s."),
+        (1e-3, "0.001 is FP16: 4.0e-04 at 14.00× FP32's speed."),
+        # FP8's GEMM alone is faster.
+        (0.1, "0.1 is BF16: 3.0e-03 at 16.00× FP32's speed."),
+        (1e-9, "no precision is within a relative error of 1e-09. The closest is FP32, with 1.0e-06."),
+    ],
+)
+def test_the_verdict_names_the_fastest_within_the_tolerance(tolerance, words):
+    verdict = figures.verdict(ladder(tolerance))
+    assert words in verdict and "is 1.50× as fast as BF16, or 0.75× with quantizing A." in verdict
+
+
+def test_of_two_that_are_equally_fast_the_more_accurate_is_chosen():
+    assert "is FP16 with FP32 output:" in figures.verdict(ladder(1e-3, more={"FP16, FP32 output": (699, 3e-4)}))
+
+
+@pytest.mark.parametrize(
+    ("loss", "words"),
+    [
+        ({"not_finite": 5}, "FP16 overflows on 5 elements of the product."),
+        ({"not_finite": 128, "a": {"overflowed": 1}}, "FP16 overflows on 1 value of A."),
+    ],
+)
+def test_a_precision_that_overflows_is_named_and_never_chosen(loss, words):
+    run = ladder(1e-3, {"FP16": loss})
+    assert "is TF32:" in figures.verdict(run) and words in figures.verdict(run)
+    row = figures.table(run).set_index("setting").loc["FP16"]
+    assert (row["error"], row["within_tolerance"]) == (np.inf, "no")
+    assert "Inf or NaN" in figures.charts(run)["speed-against-error"].layout.xaxis.ticktext
+
+
+def test_values_that_are_flushed_to_zero_are_named():
+    run = ladder(1e-3, {"FP16": {"a": {"flushed": 2}}, "FP8 by row": {"a": {"flushed": 310}, "flushed": 2048}})
+    assert "FP16 flushes 0.2% of A to zero. FP8 by row flushes 31% of A and 12% of the product" in figures.verdict(run)
+
+
+def test_a_norm_that_hides_the_error_of_most_elements_gets_a_warning():
+    assert (
+        "half of the elements are off by 1e-02 or more"
+        in figures.summary(ladder(1e-3, {"FP16": {"decade": 2}})).cautions[0]
+    )
+    assert "half of" not in str(figures.summary(ladder(1e-3, {"FP16": {"decade": 3}})).cautions)
+
+
+@pytest.mark.parametrize(
+    ("found", "words"),
+    [
+        ([bits("BF16")], "In BF16 a row has the same bits from run to run, and at each M tried from 1 to 128."),
+        (
+            [bits("BF16", 30), bits("BF16, no workspace"), bits("FP16")],
+            "change between M = 64 and 128; BF16 with no workspace keeps them, in 1.25× the time at M = 128.",
+        ),
+        ([bits("BF16", 30), bits("FP8 by row"), bits("TF32")], "; TF32 keeps them, in 2.00× the time at M = 128."),
+        ([bits("BF16", 30)], "no setting as accurate keeps them. Padding every batch to 128 rows does."),
+        ([bits("BF16", when_moved=3)], "with its place in the batch, and no setting as accurate keeps them."),
+        ([bits("BF16", 30, between_runs=1)], "change from run to run, and no setting as accurate keeps them."),
+    ],
+)
+def test_the_verdict_says_whether_the_bits_change_and_what_keeps_them(found, words):
+    run = ladder(more={"BF16, no workspace": (640, 3e-3)}, bits=found)
+    assert figures.verdict(run).endswith(words) and "bits" in figures.charts(run)
+
+
+def test_an_older_gpu_gets_the_precisions_that_it_has():
+    run = simulated.run(ModesSpec.on_matrices(MATRICES), capability=(8, 0))
+    assert not run.failures and "fp8" not in {timing.gemm.dtype for timing in run.results}
+    assert "needs compute capability 8.9" in catalog.summary(run).cautions[0]
+
+
+def test_the_command_takes_float64_and_odd_sizes_through_every_precision(cli, fake_gpu, tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((203, 1000)))
+    np.save(tmp_path / "b.npy", np.ones((1000, 300)))
+    files = ("--a", tmp_path / "a.npy", "--b", tmp_path / "b.npy", "-o", tmp_path / "run.json")
+    status, output, _ = cli("modes", *files, "--tolerance", "1e-3", "--csv")
+    table = pd.read_csv(io.StringIO(output)).set_index("setting")
+    assert status == 0 and set(table.index) == set(GEMMS)
+    released = figures.table(saved.load("modes-own-matrices")).columns.tolist()
+    assert table.columns[: len(released)].tolist() == released and table.loc["FP64", "asked"] == "default"
+    fp8, bf16 = table.loc["FP8 by block"], table.loc["BF16"]
+    assert fp8["notation"] == "cublas:fp8:204x304x1008:scaling=block" and fp8["k"] == 1000
+    assert fp8["with_quantizing_us"] == pytest.approx(1.5 * fp8["time_us"], rel=0.01)
+    assert (bf16["other_batches"], bf16["bits_kept_by"]) == ("change at M = 100", "BF16, no workspace")
+    assert bf16["kept_time_ratio_at_16"] == pytest.approx(1, rel=0.01)
+    assert store.load(tmp_path / "run.json").command.endswith("b.npy --tolerance 0.001")
+
+
+def test_a_tolerance_also_chooses_among_the_modes_of_one_precision():
+    run = saved.load("modes-f32-4096")
+    for tolerance, chosen in ((1e-3, "mode=tf32"), (1e-5, "our hybrid f32")):
+        judged = run.model_copy(update={"spec": run.spec.model_copy(update={"tolerance": tolerance})})
+        assert figures.verdict(judged).endswith(f"is {chosen}.")
+
+
+def test_the_report_warns_of_the_matrices_that_were_built_to_cancel():
+    assert "were built so that their products cancel" in report.of_run(saved.load("modes-own-matrices")).html
