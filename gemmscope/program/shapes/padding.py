@@ -44,9 +44,7 @@ def neighbours(gemm: Gemm) -> list[Gemm]:
     for name, step in zip(_row_lengths(gemm), _steps(gemm), strict=True):
         aligned[name] = rounded_up(aligned[name], step)
     candidates = [aligned]
-    # More rows in all would put no group into whole tiles.
-    free = "nk" if gemm.groups else "mnk"
-    ladders = {name: _whole_tiles(getattr(gemm, name), aligned[name]) for name in free}
+    ladders = {name: _whole_tiles(getattr(gemm, name), aligned[name]) for name in _paddable(gemm)}
     for place in range(len(_TILE_EDGES)):
         candidates.append(candidates[-1] | {name: sizes[place] for name, sizes in ladders.items() if sizes[place:]})
     resized = (_resized(gemm, sizes) for sizes in candidates)
@@ -54,7 +52,8 @@ def neighbours(gemm: Gemm) -> list[Gemm]:
 
 
 def sizes_of(gemm: Gemm) -> set[int]:
-    return {gemm.m, gemm.n, gemm.k}
+    """Those that can be padded."""
+    return {getattr(gemm, name) for name in _paddable(gemm)}
 
 
 def odd_sizes(gemm: Gemm) -> set[int]:
@@ -86,7 +85,7 @@ def realigned(gemm: Gemm) -> Gemm | None:
 
 def with_sizes(gemm: Gemm, new: Mapping[int, int]) -> Gemm | None:
     """With each size replaced by its new one, in arrays of their own, which are aligned."""
-    resized = _resized(gemm, {name: new.get(getattr(gemm, name), getattr(gemm, name)) for name in "mnk"})
+    resized = _resized(gemm, {name: new.get(getattr(gemm, name), getattr(gemm, name)) for name in _paddable(gemm)})
     return resized and resized.replace(**dict.fromkeys(_OFFSETS, 0))
 
 
@@ -151,6 +150,11 @@ def waves(timing: Timing, card: Card) -> float | None:
         named = math.ceil(gemm.n / int(tile[1])) * math.ceil(gemm.m / int(tile[2])) * gemm.batch
         tiles = named if tiles <= at_once < named else tiles
     return tiles / at_once if tiles else None
+
+
+def _paddable(gemm: Gemm) -> str:
+    """More rows in all would put none of a grouped GEMM's groups into whole tiles."""
+    return "nk" if gemm.groups else "mnk"
 
 
 def _whole_tiles(size: int, aligned: int) -> list[int]:

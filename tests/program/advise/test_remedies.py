@@ -5,8 +5,10 @@ from gemmscope.program.advise import figures
 from gemmscope.program.advise import verdict as advice
 from gemmscope.program.advise.measure import has_points
 from gemmscope.program.advise.remedies.every import REMEDIES
+from gemmscope.program.advise.remedies.precision import Fp8
 from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
 from gemmscope.program.read import cublaslt_log
+from gemmscope.program.trace.called import Called
 from gemmscope.program.trace.spec import SAME_INPUTS, SHARED_INPUT
 from gemmscope.program.trials.results import StepTime, Trial, Trials
 from tests.fakes import advise as replays
@@ -75,6 +77,11 @@ def test_fp8_is_offered_for_large_layers_alone_and_behind_what_is_sure(monkeypat
     optimizer, fp8 = figures.changes(advised(program([large, LAYER, (p.FOREACH, 50)])))
     assert (optimizer.kind, fp8.kind, fp8.saved_us) == ("fused_optimizer", "fp8", pytest.approx(large[1] / 2, rel=0.01))
     assert fp8.saving.endswith("less the casts to FP8") and fp8.step_ms_after is None
+
+
+def test_experts_stay_grouped_in_fp8():
+    call = Called(Gemm.parse("cublas:bf16:32768x2048x2048:groups=32:layout=NN"), 1)
+    assert str(Fp8().variant(call, None)) == "cublas:fp8:32768x2048x2048:groups=32:scaling=tensor"
 
 
 @pytest.mark.parametrize(

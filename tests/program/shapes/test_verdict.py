@@ -174,4 +174,5 @@ def test_one_size_gets_one_padding_in_the_users_letters(column_major, changes):
 def test_the_rows_of_groups_are_never_padded():
     gemm = Gemm.parse("cublas:bf16:1000x2880x2880:groups=32")
     assert [other.size_label for other in padding.neighbours(gemm)] == ["1000×2944×2944", "1000×3072×3072"]
+    assert padding.with_sizes(gemm, {1000: 1024}) == gemm and padding.sizes_of(gemm) == {2880}
     assert padding.neighbours(Gemm.parse("cublas:bf16:120x1536x2048:groups=128")) == []

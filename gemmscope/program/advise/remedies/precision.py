@@ -187,7 +187,8 @@ class Fp8(GemmRemedy):
         if any(size % 16 for size in sizes) or not padding.is_aligned(gemm):
             return None
         # Hopper's FP8 kernels take no other layout, so the cast also transposes.
-        return Gemm(kernel="cublas", dtype="fp8", m=gemm.m, n=gemm.n, k=gemm.k, scaling="tensor")
+        problem = gemm.model_dump(include={"m", "n", "k", "groups", "skew"})
+        return Gemm(kernel="cublas", dtype="fp8", scaling="tensor", **problem)
 
     def explain(self, option: Option, saving: Saving, program: Program) -> Change:
         why = "FP8 has twice the rate of 16 bits on the tensor cores."
