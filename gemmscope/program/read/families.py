@@ -59,7 +59,7 @@ class Family(NamedTuple):
     class_prefix: str
     """How the names of its classes in `transformers` begin."""
     kind: str
-    """encoder, decoder, or conv1d: a decoder that stores its weights as [inputs, outputs], as GPT-2 does."""
+    """encoder, decoder, gemma4, or conv1d: a decoder that stores its weights as [inputs, outputs], as GPT-2 does."""
     gated: bool
     biases: dict[str, str]
     """By layer: yes, no, or the key of config.json that decides."""
@@ -67,8 +67,8 @@ class Family(NamedTuple):
     """The sizes that `transformers` takes where a file gives none. The others follow from these."""
     further: dict[str, int | None]
     """The keys of `Further` that it reads and the biases that are on unless switched off, with their defaults."""
-    experts_transposed: bool
-    """An expert's weights are stored as [inputs, outputs]."""
+    expert_layout: str
+    """NT, NN, or empty for a family without experts."""
     f32_router: bool
 
 
@@ -90,7 +90,7 @@ def families() -> dict[str, Family]:
             {layer: row[f"{layer}_bias"] for layer in _BIASED},
             {name: int(row[name]) for name in Sizes._fields if row[name]},
             keyed(row["further"]),
-            row["expert_layout"] == "NN",
+            row["expert_layout"],
             row["router_dtype"] == "f32",
         )
         for row in rows

@@ -10,7 +10,7 @@ from gemmscope.core import notation
 from gemmscope.core.base import Refusal, explain
 from gemmscope.core.gemm import Dimension
 from gemmscope.core.wording import listed
-from gemmscope.program.read import layers, transformer
+from gemmscope.program.read import gemma4, layers, transformer
 from gemmscope.program.read.families import EXPERT_KEYS, Family, Further, Sizes, families
 from gemmscope.program.read.layers import Layer
 from gemmscope.program.read.quantization import Quantization
@@ -23,6 +23,7 @@ _INSTEAD = "run `gemmscope advise` on the model"
 _MOST_BLOCKS = 1024
 # Their classes are those of another family.
 _RENAMED = {"kimi_k2": "deepseek_v3"}
+_LIKE_LLAMA = ("decoder", "gemma4")
 _BIAS_KEYS = ("attention_bias", "mlp_bias", "qkv_bias", "lm_head_bias")
 _WITH_LM_HEAD = ("ForCausalLM", "LMHeadModel", "ForMaskedLM", "ForPreTraining", "ForConditionalGeneration")
 _WITH_OTHER_HEAD = ("ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering", "ForMultipleChoice")
@@ -86,7 +87,10 @@ def _read(document: dict[str, Any], source: FileSource) -> Understood:
     if config.add_cross_attention:
         raise Refusal(f"its cross-attention depends on another model's tokens: {_INSTEAD}")
     sizes = _sizes(config, family, nested=bool(nested))
-    blocks = transformer.blocks(family, sizes, _further(text, family, nested=bool(nested)), config.switched_on)
+    if family.kind == "gemma4":
+        blocks = gemma4.blocks(family, sizes, gemma4.Keys.model_validate(text), config.switched_on)
+    else:
+        blocks = transformer.blocks(family, sizes, _further(text, family, nested=bool(nested)), config.switched_on)
     head, notes = _head(config, family, sizes, nested=bool(nested))
     dtype = notation.precision(config.dtype) if config.dtype and not source.cast else source.dtype
     if quantization := config.quantization_config:
@@ -94,7 +98,7 @@ def _read(document: dict[str, Any], source: FileSource) -> Understood:
         if quantization.fp8_scaling == "none" or source.cast or source.backward:
             notes.append(f"Its quantization_config is not replayed: the layers are measured in {dtype}")
         else:
-            blocks = quantization.applied(blocks, usual_names=family.kind == "decoder")
+            blocks = quantization.applied(blocks, usual_names=family.kind in _LIKE_LLAMA)
             notes.append("Layers are FP8 where its quantization_config says so, without the time to quantize inputs")
     assumed = {
         f"No number of tokens is given, so {DEFAULT_TOKENS:,} are taken": not source.tokens,
@@ -111,9 +115,9 @@ def _family(text: dict[str, Any], model_type: str) -> Family:
     if not (family := known.get(_RENAMED.get(model_type, model_type)) or known.get(f"{model_type}_text")):
         names = ", ".join(sorted(name.removesuffix("_text") for name in known))
         raise Refusal(f"its model_type {model_type!r:.40} is none of {names}: {_INSTEAD}")
-    if any(map(text.get, EXPERT_KEYS)) and family.further.keys().isdisjoint(EXPERT_KEYS):
+    if any(map(text.get, EXPERT_KEYS)) and not family.expert_layout:
         raise Refusal(f"it has experts, which {model_type} has not in `transformers`: {_INSTEAD}")
-    if text.get("moe_layer_freq") not in (1, None):
+    if text.get("moe_layer_freq") not in (1, "1", None):
         raise Refusal(f"its moe_layer_freq is not 1, which only the model's own code reads: {_INSTEAD}")
     return family
 
@@ -136,7 +140,7 @@ def _sizes(config: _Config, family: Family, *, nested: bool) -> Sizes:
     if not nested and (absent := [name for name in needed if getattr(config, name) is None]):
         aliases: list[Any] = [_Config.model_fields[name].validation_alias for name in absent]
         raise Refusal(f"it is {KIND} without {listed(alias.choices[0] for alias in aliases)}")
-    ignored = set() if family.kind == "decoder" else {"kv_heads", "head_size"}
+    ignored = set() if family.kind in _LIKE_LLAMA else {"kv_heads", "head_size"}
     sizes = family.defaults | config.model_dump(include=set(Sizes._fields) - ignored, exclude_unset=True)
     hidden, heads = (sizes[name] or family.defaults[name] for name in ("hidden", "heads"))
     derived = family.defaults | {"kv_heads": heads, "head_size": hidden // heads, "mlp": 4 * hidden}

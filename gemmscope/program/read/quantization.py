@@ -15,6 +15,7 @@ _INSTEAD = "give --dtype to measure all in one precision, or run `gemmscope advi
 # No checkpoint quantizes a router.
 _MODULES = {
     "qkv": "self_attn.q_proj self_attn.k_proj self_attn.v_proj | self_attn.qkv_proj",
+    "qk": "self_attn.q_proj self_attn.k_proj",
     "attention_out": "self_attn.o_proj | self_attn.dense",
     **{name: f"self_attn.{name}_proj" for name in ("q", "q_a", "q_b", "kv_b")},
     "kv_a": "self_attn.kv_a_proj_with_mqa",
@@ -26,8 +27,11 @@ _MODULES = {
     "mlp_down": "mlp.down_proj | mlp.fc2",
     "shared_gate_up": "mlp.shared_expert.gate_proj mlp.shared_expert.up_proj | mlp.shared_expert.gate_up_proj",
     "shared_down": "mlp.shared_expert.down_proj",
-    "experts_gate_up": "mlp.experts.0.gate_proj mlp.experts.0.up_proj | mlp.experts.gate_up_proj",
-    "experts_down": "mlp.experts.0.down_proj | mlp.experts.down_proj",
+    "experts_gate_up": "mlp.experts.0.gate_proj mlp.experts.0.up_proj | mlp.experts.gate_up_proj | experts",
+    "experts_down": "mlp.experts.0.down_proj | mlp.experts.down_proj | experts",
+    "per_layer_gate": "per_layer_input_gate",
+    "per_layer_out": "per_layer_projection",
+    "per_layer_inputs": "per_layer_model_projection",
 }
 _SYNONYMS = {"feed_forward": "mlp", "block_sparse_moe": "mlp", "shared_experts": "shared_expert"}
 _NO_BLOCKS_GEMM = re.compile(r"norm|vision|visual|audio|multi_modal|mm_projector|mtp|embed|lm_head|classifier|pooler")
@@ -116,10 +120,10 @@ def _from_the_block_on(name: str) -> str:
     """What stands before `layers` differs between classes, and between releases of `transformers`."""
     for synonym, usual in _SYNONYMS.items():
         name = name.replace(synonym, usual)
-    prefix = "re:.*" if name.startswith("re:") else ""
-    return (
-        prefix + name[name.index("layers") :] if "layers" in name and "|" not in name else name.removesuffix(".weight")
-    )
+    start = name.index("layers") if "layers" in name and "|" not in name else 0
+    if name.startswith("re:"):
+        return f"re:.*{name[start:]}" if start else name
+    return name[start:].removesuffix(".weight").strip(".")
 
 
 def _glob(pattern: str) -> str:
@@ -128,7 +132,7 @@ def _glob(pattern: str) -> str:
     if len(body) > _LONGEST_NAME or re.search(r"[^\w*]", _WILDCARD.sub("", body)):
         raise Refusal(f"its quantization_config spares {pattern!r:.60}, which is too intricate to read: {_INSTEAD}")
     if not pattern.startswith("re:"):
-        return f"*.{body.removesuffix('.')}.*"
+        return f"*.{body}.*"
     return "*" + _WILDCARD.sub(lambda found: _WILDCARDS[found[0]], body) + ("." if pattern.endswith("$") else "*")
 
 

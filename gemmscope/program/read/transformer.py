@@ -13,12 +13,12 @@ def blocks(family: Family, sizes: Sizes, further: Further, switched_on: Collecti
     every = range(sizes.layers)
     full = [block for block in every if _has_full_attention(further, block)]
     sparse = [block for block in every if _has_experts(further, block)]
-    dense_mlp = _mlp("mlp", sizes.hidden, further.intermediate_size_mlp or sizes.mlp, family.gated, bias["mlp"])
+    dense_mlp = mlp("mlp", sizes.hidden, further.intermediate_size_mlp or sizes.mlp, family.gated, bias["mlp"])
     parts = [
         ((_latent_attention if further.kv_lora_rank else _attention)(sizes, further, bias), full),
         (_linear_attention(sizes, further), sorted({*every} - {*full})),
         (dense_mlp, sorted({*every} - {*sparse})),
-        (_mixture(family, sizes, further, bias) if sparse else [], sparse),
+        (mixture(family, sizes, further, bias) if sparse else [], sparse),
     ]
     return [
         layer._replace(blocks=holders, transposed=layer.transposed or family.kind == "conv1d")
@@ -86,12 +86,12 @@ def _linear_attention(sizes: Sizes, further: Further) -> list[Layer]:
     ]
 
 
-def _mlp(name: str, hidden: int, width: int, gated: bool, bias: bool) -> list[Layer]:
+def mlp(name: str, hidden: int, width: int, gated: bool, bias: bool) -> list[Layer]:
     up = Layer(f"{name}_gate_up", hidden, 2 * width, bias) if gated else Layer(f"{name}_up", hidden, width, bias)
     return [up, Layer(f"{name}_down", width, hidden, bias)]
 
 
-def _mixture(family: Family, sizes: Sizes, further: Further, bias: dict[str, bool]) -> list[Layer]:
+def mixture(family: Family, sizes: Sizes, further: Further, bias: dict[str, bool]) -> list[Layer]:
     if further.num_experts_per_tok > further.experts:
         raise Refusal(f"its num_experts_per_tok is {further.num_experts_per_tok}, but it has {further.experts} experts")
     width = further.moe_intermediate_size or sizes.mlp
@@ -99,12 +99,12 @@ def _mixture(family: Family, sizes: Sizes, further: Further, bias: dict[str, boo
     # An expert's bias is added after the grouped GEMM, and not in it.
     layers += [
         layer._replace(
-            experts=further.experts, per_token=further.num_experts_per_tok, transposed=family.experts_transposed
+            experts=further.experts, per_token=further.num_experts_per_tok, transposed=family.expert_layout == "NN"
         )
-        for layer in _mlp("experts", sizes.hidden, width, family.gated, bias=False)
+        for layer in mlp("experts", sizes.hidden, width, family.gated, bias=False)
     ]
     if shared := further.shared_expert_intermediate_size or width * (further.n_shared_experts or 0):
-        layers += _mlp("shared", sizes.hidden, shared, family.gated, bias["mlp"])
+        layers += mlp("shared", sizes.hidden, shared, family.gated, bias["mlp"])
     if further.shared_expert_intermediate_size:
         layers.append(Layer("shared_router", sizes.hidden, 1))
     return layers

@@ -29,7 +29,7 @@ def weights(name, layer, hidden):
     kind, has_bias = type(layer).__name__, getattr(layer, "bias", None) is not None
     if kind == "Conv1D":
         yield name, *layer.weight.shape[::-1], "NN", has_bias, None
-    elif isinstance(layer, torch.nn.Linear) or kind.endswith("Router"):
+    elif isinstance(layer, torch.nn.Linear) or (kind.endswith("Router") and hasattr(layer, "weight")):
         yield name, *layer.weight.shape, "NT", has_bias, None
     elif kind.endswith("Experts"):
         transposed = layer.down_proj.shape[2] == hidden
@@ -108,3 +108,18 @@ def test_a_family_has_the_defaults_of_transformers(model_type):
 def test_a_nested_language_model_has_the_layers_that_transformers_builds(class_name, model_type, text):
     config = {"model_type": model_type, "text_config": text | {"num_hidden_layers": 2}}
     assert understood(class_name, config) == built(class_name, config, "language_model")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"num_kv_shared_layers": 2, "use_double_wide_mlp": True, "num_global_key_value_heads": 1},
+        {"attention_k_eq_v": True, "num_global_key_value_heads": 1, "hidden_size_per_layer_input": 0},
+        {"enable_moe_block": True, "num_experts": 12, "top_k_experts": 2, "moe_intermediate_size": 24},
+    ],
+)
+def test_gemma_4_as_published_and_as_transformers_saves_it(keys):
+    config = SIZES | keys | {"model_type": "gemma4_text", "num_hidden_layers": 8, "global_head_dim": 48}
+    saved = json.loads(pytest.importorskip("transformers").Gemma4TextConfig.from_dict(dict(config)).to_json_string())
+    name = "Gemma4ForCausalLM"
+    assert understood(name, config) == understood(name, saved) == built(name, config)

@@ -66,7 +66,7 @@ def test_the_list_of_a_mixture_reads_back_as_its_shapes():
         ([r"re:model\.layers\.\d+\.self_attn\.o_proj"], {"attention_out": 3}),
         (["language_model.model.layers.1.feed_forward"], {"experts_gate_up": 1, "experts_down": 1}),
         ([f"model.layers.{block}.self_attn.{x}_proj" for block in (0, 2, 11) for x in "qkv"], {"qkv": 2}),
-        (["down_proj"], {"experts_down": 3}),
+        ([".down_proj"], {"experts_down": 3}),
     ],
 )
 def test_the_layers_that_a_checkpoint_spares_are_not_fp8(modules, spared):
