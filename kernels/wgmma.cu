@@ -12,8 +12,8 @@
 static_assert(CONSUMER_WARPS == TILE_M / 16);
 
 // By how many K tiles one of two warpgroups can get ahead, while the other holds a stage of the ring.
-// A narrow tile has too little to store for that to pay.
-constexpr int LEAD = CONSUMERS == 2 && TILE_N >= 128 ? STAGES - 1 : 0;
+// A narrow tile has too little to store for that to pay, and in a group the second may have no rows.
+constexpr int LEAD = CONSUMERS == 2 && TILE_N >= 128 && !GROUPED ? STAGES - 1 : 0;
 
 struct Shared {
     Staging staging[CONSUMER_WARPS];

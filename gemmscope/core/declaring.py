@@ -25,6 +25,7 @@ def kernel(function: Any = None, /, *, dtypes: Sequence[str] = USUAL_DTYPES, arr
     """Offer `function(a, b, c)`, which launches C = A @ B on the current stream, as a kernel under its own name.
 
     A is [M, K], B is [K, N] and C is [M, N]: CuPy arrays or PyTorch tensors, with the strides of the layout.
+    For a GEMM with groups, B is [groups, K, N], and a fourth argument has the int32 offsets at which the groups end.
     """
     chosen = (dtypes,) if isinstance(dtypes, str) else tuple(dtypes)
     if not chosen or not set(chosen) <= set(_DTYPES):

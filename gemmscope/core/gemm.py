@@ -17,6 +17,7 @@ from gemmscope.core.registry import (
     KERNELS,
     OPERATIONS,
     OUTPUT_BYTES,
+    PEERS,
     Dtype,
     Entry,
     Kernel,
@@ -130,6 +131,8 @@ class Gemm(Notated):
             fields = fields | {"out": None} if fields["out"] == usual else fields
         if isinstance(fields, dict) and fields.get("batched") and str(fields.get("batch", 1)).lstrip("0") != "1":
             fields = fields | {"batched": False}
+        if isinstance(fields, dict) and fields.get("groups") and _lacks_grouped_call(fields):
+            fields = fields | {"loop": True}
         if isinstance(fields, dict) and (fields.get("kernel"), fields.get("dtype")) == ("cublas", "tf32"):
             if fields.get("mode", "default") not in ("default", "tf32"):
                 raise ValueError("cublas:tf32 is short for cublas:f32 with mode=tf32, so it takes no other mode")
@@ -171,6 +174,8 @@ class Gemm(Notated):
     def _check_groups(self) -> Self:
         if not self.groups and (self.skew != USUAL_SKEW or self.loop):
             raise ValueError("skew and loop are settings of a grouped GEMM, so they need groups")
+        if self.kernel in PEERS and not self.groups:
+            raise ValueError(f"{self.kernel} stands for {self.entry.summary}, so it needs groups")
         if self.streams > 1 and not self.loop:
             raise ValueError("streams share the calls of a loop over the groups, so they need loop=yes")
         if self.groups and (self.batch > 1 or self.batched):
@@ -218,6 +223,10 @@ class Gemm(Notated):
         sizes = {name: max(1, round(getattr(self, name) * scale)) for name in "mnk"}
         return self.replace(**sizes, lda=None, ldb=None, ldc=None)
 
+    def ungrouped(self, **changes: Any) -> Self:
+        """The same rows with one B."""
+        return self.replace(groups=None, skew=USUAL_SKEW, loop=False, streams=1, **changes)
+
     def unlimited(self) -> Self:
         """The same kernel with the whole GPU: a baseline never carries a limit that was set for sharing."""
         return self.replace(sms=None, blocks=None, slim=False)
@@ -249,6 +258,11 @@ class Gemm(Notated):
     def group_ends(self) -> tuple[int, ...]:
         """The row after each group's last: the offsets that torch._grouped_mm takes."""
         return tuple(itertools.accumulate(self.group_sizes))
+
+    def byte_offsets(self, group: int, row: int) -> tuple[int, ...]:
+        """Where that row starts in A, that group's matrix in B, and the row in C."""
+        elements = row * self.storage[0][2], group * self.batch_strides[1], row * self.storage[2][2]
+        return tuple(count * width for count, width in zip(elements, self.widths, strict=True))
 
     @property
     def filled_groups(self) -> int:
@@ -322,6 +336,14 @@ class Gemm(Notated):
     def cublas_call(self) -> str:
         """The same product in cuBLAS's column-major terms."""
         return f"{self.layout[::-1]}, m={self.n}, n={self.m}, k={self.k}"
+
+
+def _lacks_grouped_call(fields: dict[str, Any]) -> bool:
+    """cublasGemmGroupedBatchedEx has four precisions and nothing of cuBLASLt's, and faults on unaligned addresses."""
+    special = fields.get("out") or fields.get("epilogue", "none") != "none" or fields.get("mode") == "no-tensor"
+    usual_type = fields.get("dtype") in ("f64", "f32", "tf32", "f16", "bf16")
+    shifted = any(str(fields.get(key, 0)) != "0" for key in ("offset", "offsetb", "offsetc"))
+    return fields.get("kernel") == "cublas" and (bool(special) or shifted or not usual_type)
 
 
 def parse_size(text: str) -> tuple[int, int, int]:

@@ -97,6 +97,11 @@ KERNELS: dict[Kernel, Entry] = {
 }
 OWN_KERNELS = tuple(kernel for kernel, entry in KERNELS.items() if entry.ours)
 
+# Another library's kernel for one kind of GEMM. No list of kernels offers it.
+PEERS: dict[Kernel, Entry] = {
+    "torch": Entry("torch._grouped_mm", {"bf16": (9, 0)}, module="torch_groups", keys=_GROUPS),
+}
+
 # Work that is not a GEMM, and whose size is in bytes.
 OPERATIONS: dict[Kernel, Entry] = {
     "h2d": Entry("a copy from host to device", {}, module="copies", keys=("host",)),
@@ -105,11 +110,13 @@ OPERATIONS: dict[Kernel, Entry] = {
     "elementwise": Entry("a memory-bound kernel that reads one array and writes another", {}, module="axpb", keys=()),
 }
 
-USER = Entry("a function of yours", dict.fromkeys(get_args(Dtype), (7, 0)), module="user", keys=("out", *_OFFSETS))
+USER = Entry(
+    "a function of yours", dict.fromkeys(get_args(Dtype), (7, 0)), module="user", keys=("out", *_OFFSETS, *_GROUPS)
+)
 
 
 def entry_of(kernel: Kernel) -> Entry:
-    return KERNELS.get(kernel) or OPERATIONS.get(kernel, USER)
+    return KERNELS.get(kernel) or PEERS.get(kernel) or OPERATIONS.get(kernel, USER)
 
 
 def why_unavailable(kernel: Kernel, dtype: Dtype, capability: Capability) -> str | None:

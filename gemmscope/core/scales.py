@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 Scaling = Literal["none", "tensor", "row", "block"]
 BLOCK = 128
+# cuBLAS scales by block only a multiple of this many rows.
+BLOCK_SCALED_ROWS = 4
 
 
 class ScaleLayout(NamedTuple):

@@ -104,6 +104,8 @@ def _check_controls(streams: tuple[StreamSpec, ...]) -> tuple[StreamSpec, ...]:
         raise ValueError(f"order runs from 1 to the number of streams, {len(streams)}, and no two have the same")
     if any(spec.stream == "legacy" for spec in streams) and any(spec.green for spec in streams):
         raise ValueError("stream=legacy does not go with green, whose streams never wait for the legacy stream")
+    if any(isinstance(spec.work, Gemm) and spec.work.streams > 1 for spec in streams):
+        raise ValueError("a stream's work stays on that stream, so a loop over groups takes no streams here")
     if any(spec.stream == "legacy" and spec.priority == "high" for spec in streams):
         raise ValueError("the legacy default stream has no priority to set")
     return streams

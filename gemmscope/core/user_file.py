@@ -9,7 +9,7 @@ from pathlib import Path
 from gemmscope.core.base import Refusal
 from gemmscope.core.declaring import USUAL_DTYPES
 from gemmscope.core.notation import LOAD_VARIABLE
-from gemmscope.core.registry import KERNELS, OPERATIONS, USER
+from gemmscope.core.registry import KERNELS, OPERATIONS, PEERS, USER
 
 _SOURCES = (".py", ".cu", ".cuh", ".cpp", ".h", ".ptx")
 
@@ -57,7 +57,7 @@ def name_if_used(notations: Iterable[str]) -> str:
 
 
 def require_free(name: str, place: str) -> None:
-    if name in KERNELS or name in OPERATIONS:
+    if name in KERNELS or name in OPERATIONS or name in PEERS:
         raise Refusal(f"{place}: gemmscope has a {name} of its own, so give yours another name")
 
 

@@ -53,7 +53,7 @@ def rate_unit(gemms: Iterable[WorkSpec]) -> str:
 
 
 def kernel_name(kernel: str) -> str:
-    return "cuBLAS" if kernel == "cublas" else kernel
+    return {"cublas": "cuBLAS", "torch": "torch._grouped_mm"}.get(kernel, kernel)
 
 
 def series_name(gemm: WorkSpec | StreamSpec) -> str:

@@ -37,11 +37,12 @@ _HYBRID = np.dtype(
 )
 
 # kernels/common/problem.cuh
+_GROUPS = np.dtype([("ends", "u8"), ("count", "u4"), ("columns", _DIVISOR)], align=True)
 PROBLEM = np.dtype(
     [(name, _MATRIX) for name in "abc"]
     + [("stamps", np.dtype("u8"))]
     + [(name, np.dtype("i4")) for name in ("m", "n", "k", "splits", "split_length", "tiles")]
-    + [("bands", _BANDS), ("padding", np.dtype("u4")), ("stream", _STREAM_K), ("hybrid", _HYBRID)],
+    + [("bands", _BANDS), ("padding", np.dtype("u4")), ("stream", _STREAM_K), ("hybrid", _HYBRID), ("groups", _GROUPS)],
     align=True,
 )
 

@@ -196,7 +196,8 @@ def demand(plan: Plan) -> Demand:
     k_tiles = own_whole * k_tiles_each + own_shares * plan.share_length
 
     rows_per_line = tiling.k * INPUT_BYTES[variant.element] / _LINE_BYTES
-    received = min(gemm.m, tiling.m) * rows_per_line, min(gemm.n, tiling.n) * rows_per_line
+    rows_of_a = gemm.m / plan.tiles_of_c[0] if gemm.groups else min(gemm.m, tiling.m)
+    received = rows_of_a * rows_per_line, min(gemm.n, tiling.n) * rows_per_line
     if variant.tma and not variant.k_major[1]:
         received = received[0], ceil_div(tiling.n, 64) * 64
     loaded = received[0] / tiling.cluster_n, received[1] / tiling.cluster
@@ -229,8 +230,8 @@ def demand(plan: Plan) -> Demand:
         straddled_sectors=straddling(_SECTOR_BYTES),
         dram_megabytes=gemm.moved_bytes / _MEGA,
         out_of_step_megabytes=0 if in_step else _out_of_step_bytes(plan, loaded) / _MEGA,
-        far_megabytes=_far_bytes(plan) / _MEGA,
-        reread_megabytes=_reread_bytes(plan) / _MEGA,
+        far_megabytes=0 if gemm.groups else _far_bytes(plan) / _MEGA,
+        reread_megabytes=0 if gemm.groups else _reread_bytes(plan) / _MEGA,
         transposed_megabytes=variant.transposed * gemm.operand_bytes[2] / _MEGA,
         odd_megabytes=gemm.storage[2][2] % 2 * (plan.blocks_per_sm == 1) * gemm.operand_bytes[2] / _MEGA,
         contributors=contributors,

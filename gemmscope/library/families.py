@@ -25,6 +25,8 @@ class Family:
     """Its file on Hopper, where a producer loads through TMA and consumers use wgmma."""
     tma_tilings: tuple[Tiling, ...] = ()
     """On Hopper, in place of `tilings`."""
+    grouped_tilings: tuple[Tiling, ...] = ()
+    """For a GEMM with groups."""
     tma_stores: bool = False
     """Its epilogue stages C in shared memory for TMA, which can also store a tile transposed."""
     in_parts: bool = False
@@ -63,6 +65,15 @@ def _wgmma_tilings() -> Iterator[Tiling]:
         yield from (
             warpgroup_tiling(64, n, *cluster) for cluster in ((2, 2), (2, 4), (4, 2)) if n % (8 * cluster[0]) == 0
         )
+
+
+def _wgmma_grouped_tilings() -> Iterator[Tiling]:
+    """A group wastes half a tile's height on average, and twice that in a cluster along M. Low tiles are for decode."""
+    yield warpgroup_tiling(128, 256, cluster=2)
+    yield from (warpgroup_tiling(128, n, cluster_n=2) for n in (256, 192, 128))
+    yield warpgroup_tiling(192, 192, cluster_n=2)
+    yield from (warpgroup_tiling(128, n) for n in (256, 192, 128, 64))
+    yield from (warpgroup_tiling(64, n) for n in (256, 192, 128, 64, 32))
 
 
 # hybrid's plain FP32. Each accumulator takes two registers.
@@ -184,6 +195,7 @@ FAMILIES: dict[Kernel, Family] = {
         tilings={2: tuple(_wgmma_tilings())},
         slim={2: Tiling(m=64, n=256, k=64, warps_m=4, warps_n=1, stages=4, registers=160, rate=3400)},
         tma_source="wgmma.cu",
+        grouped_tilings=tuple(_wgmma_grouped_tilings()),
         tma_stores=True,
     ),
     "hybrid": Family(

@@ -14,7 +14,7 @@ from gemmscope.gpu.protocol import Build
 from gemmscope.library.cost import estimated_us
 from gemmscope.library.families import FAMILIES
 from gemmscope.library.schedule import Plan, split, streamed, transposed, whole
-from gemmscope.library.variants import Variant, compensated_variants, variants
+from gemmscope.library.variants import Variant, compensated_variants, grouped_variants, variants
 
 _MAX_TILES = 2**31 - 1
 _MAX_PARTIAL_BYTES = 48 * 2**20
@@ -96,6 +96,10 @@ def _is_compensated(gemm: Gemm) -> bool:
 
 def options(gemm: Gemm, sms: int, capability: Capability) -> Iterator[Plan]:
     """Every way that is worth an estimate."""
+    if gemm.groups:
+        grouped = grouped_variants(gemm.kernel, gemm.dtype, gemm.layout, capability)
+        yield from (whole(gemm, build, sms, capability) for build in grouped if sms % build.tiling.cluster_blocks == 0)
+        return
     fitting = variants(gemm.kernel, gemm.dtype, gemm.layout, capability, gemm.slim)
     family = FAMILIES[gemm.kernel]
     if not family.in_parts:

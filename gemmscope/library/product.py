@@ -31,6 +31,7 @@ from gemmscope.library.variants import Variant
 _HELPER_THREADS = 256
 _REPACK_ROWS_PER_THREAD = 4
 _ROWS_PER_WARP = 16
+_GROUP_EDGE_ROWS = 16
 _SPLIT_THREADS = 512
 _SPLIT_VALUES_PER_THREAD = 32
 
@@ -45,6 +46,8 @@ class Addresses(NamedTuple):
     """`plan.counter_bytes` of zeros, which no other stream uses. hybrid zeroes them itself."""
     addend: int = 0
     """See `Scaling`. 0 for none."""
+    ends: int = 0
+    """For a GEMM with groups, the row after each one's last, as int32."""
     stamps: int = 0
 
 
@@ -59,7 +62,7 @@ class Scaling(NamedTuple):
 
 
 UNSCALED = Scaling()
-_A, _B, _C, _SCRATCH, _COUNTERS, _ADDEND, _STAMPS = range(len(Addresses._fields))
+_A, _B, _C, _SCRATCH, _COUNTERS, _ADDEND, _ENDS, _STAMPS = range(len(Addresses._fields))
 
 
 class _Place(NamedTuple):
@@ -73,6 +76,7 @@ class _Operand(NamedTuple):
     rows: int
     columns: int
     stride: int
+    matrices: int
 
 
 class Product:
@@ -93,7 +97,8 @@ class Product:
         self._dependent = (ptx_for or loader.capability()) >= (9, 0) and not shares_the_gpu
         self._launches: list[Launch] = []
 
-        a, b, c = (_Operand(_Place(buffer), *shape) for buffer, shape in zip((_A, _B, _C), gemm.storage, strict=True))
+        stored = zip((_A, _B, _C), gemm.storage, gemm.matrix_counts, strict=True)
+        a, b, c = (_Operand(_Place(buffer), *shape, count) for buffer, shape, count in stored)
         if plan.variant.transposed:
             a, b = b, a
         inputs = self._add_splitting(a, b, plan.fallback) if plan.fallback else self._add_repacking(a, b)
@@ -128,9 +133,9 @@ class Product:
         self._users[place.buffer].append((partial(setattr, pointer, "value"), place.offset))
 
     def _tensor_map(self, operand: _Operand, box_rows: int, box_columns: int, width: int = 2) -> np.ndarray:
-        place, *shape = operand
+        place, *shape, count = operand
         matrix = Matrix(self._addresses[place.buffer] + place.offset, *shape)
-        argument = tensor_maps.tensor_map(matrix, self._plan.gemm.batch, box_rows, box_columns, width)
+        argument = tensor_maps.tensor_map(matrix, count, box_rows, box_columns, width)
         self._users[place.buffer].append((tensor_maps.mover(argument), place.offset))
         return argument
 
@@ -154,7 +159,7 @@ class Product:
             aligned.append(operand._replace(place=self._scratch[name], stride=stride) if stride else operand)
             if stride:
                 lengths = (elements * INPUT_BYTES[gemm.dtype] for elements in (operand.columns, operand.stride, stride))
-                jobs.append(np.array([(0, 0, gemm.batch * operand.rows, *lengths)], REPACKING))
+                jobs.append(np.array([(0, 0, operand.matrices * operand.rows, *lengths)], REPACKING))
                 self._link(jobs[-1]["source"], operand.place)
                 self._link(jobs[-1]["target"], self._scratch[name])
         if jobs:
@@ -182,7 +187,7 @@ class Product:
             self._link(jobs[-1]["source"], operand.place)
             for field, part in (("parts", name), ("lines", lines), ("surveys", f"surveys of {lines}")):
                 self._link(jobs[-1][field], self._scratch[part])
-            parts.append(_Operand(self._scratch[name], count, plan.depth, plan.depth))
+            parts.append(_Operand(self._scratch[name], count, plan.depth, plan.depth, gemm.batch))
         blocks = [int(job["blocks"][0]) for job in jobs]
         if surveyed := sum(count for count, chunks in zip(blocks, plan.chunks, strict=True) if chunks > 1):
             self._add_helper("survey_f32", (surveyed,), (_SPLIT_THREADS,), *jobs, source="split_f32")
@@ -219,6 +224,8 @@ class Product:
             self._link(problem["stamps"], _Place(_STAMPS))
         if self._plan.fallback:
             self._describe_hybrid(problem["hybrid"], self._plan.fallback)
+        if variant.grouped:
+            self._link(problem["groups"]["ends"], _Place(_ENDS))
         if variant.stream_k:
             self._link(problem["stream"]["partials"], self._scratch["partial"])
             self._link(problem["stream"]["arrivals"], _Place(_COUNTERS))
@@ -237,9 +244,12 @@ class Product:
         sides = zip((a, b), variant.k_major, (tiling.m, tiling.n), (tiling.cluster_n, tiling.cluster), strict=True)
         maps = []
         for operand, k_major, extent, sharers in sides:
-            rows = min(extent // sharers, operand.rows) if k_major else tiling.k // sharers
+            if variant.grouped and operand is a:
+                rows, edge_rows = extent // sharers, _GROUP_EDGE_ROWS
+            else:
+                rows = min(extent // sharers, operand.rows) if k_major else tiling.k // sharers
+                edge_rows = operand.rows % rows if k_major else 0
             maps.append(self._tensor_map(operand, rows, loaded, width))
-            edge_rows = operand.rows % rows if k_major else 0
             maps.append(self._tensor_map(operand, edge_rows, loaded, width) if edge_rows else maps[-1])
         if variant.transposed:
             maps.append(self._tensor_map(c, tiling.n // 2, _ROWS_PER_WARP))
@@ -268,7 +278,8 @@ def _problem(plan: Plan, operands: tuple[_Operand, ...]) -> np.ndarray:
     order = bands(rows // tiling.cluster, columns // tiling.cluster_n, tiling.band)
     k_tiles = plan.streamed_tiles // tiling.cluster_blocks * plan.k_tiles
     stream = 0, 0, plan.whole_tiles, k_tiles, divisor(plan.k_tiles), divisor(plan.share_length or 1)
-    return np.array([(*matrices, 0, *sizes, order, 0, stream, 0)], PROBLEM)
+    groups = 0, gemm.groups or 0, divisor(columns // tiling.cluster_n)
+    return np.array([(*matrices, 0, *sizes, order, 0, stream, 0, groups)], PROBLEM)
 
 
 def _power_of_two(at_least: int) -> int:

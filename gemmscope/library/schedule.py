@@ -54,10 +54,13 @@ class Plan:
 
     @property
     def tiles_of_c(self) -> tuple[int, int]:
-        """Rows and columns of them. A cluster's tiles count even where they lie outside C."""
+        """Rows and columns of them. A cluster's tiles count even where they lie outside C.
+
+        Each group starts a new row. This goes by the notation's sizes, and the kernel by the offsets that it is given.
+        """
         gemm, tiling = self.oriented, self.variant.tiling
         return (
-            ceil_div(gemm.m, tiling.m * tiling.cluster) * tiling.cluster,
+            _rows_of_tiles(gemm.group_sizes if gemm.groups else (gemm.m,), tiling.m * tiling.cluster) * tiling.cluster,
             ceil_div(gemm.n, tiling.n * tiling.cluster_n) * tiling.cluster_n,
         )
 
@@ -94,6 +97,11 @@ class Plan:
     def grid(self) -> int:
         """Blocks to launch: one per tile, unless the kernel is persistent or its blocks are limited."""
         gemm, tiles = self.gemm, self.tiles
+        if gemm.groups:
+            # Enough for any offsets. The kernel leaves idle the blocks that it does not need.
+            tiling = self.variant.tiling
+            rows = min(gemm.m, gemm.m // (tiling.m * tiling.cluster) + gemm.groups) * tiling.cluster
+            return min(rows * self.tiles_of_c[1], self.sms)
         if gemm.slim or (self.variant.tma and (gemm.sms or self.streamed_tiles)):
             return min(tiles, self.sms)
         if self.variant.tma:
@@ -124,8 +132,10 @@ class Plan:
         if self.fallback:
             return tuple(gemm.batch * lines * self.depth * INPUT_BYTES["f16"] for lines in (gemm.m, gemm.n))
         return tuple(
-            gemm.batch * rows * (stride or 0) * INPUT_BYTES[gemm.dtype]
-            for (rows, _, _), stride in zip(gemm.storage[:2], self.repacked_strides, strict=True)
+            count * rows * (stride or 0) * INPUT_BYTES[gemm.dtype]
+            for count, (rows, _, _), stride in zip(
+                gemm.matrix_counts, gemm.storage, self.repacked_strides, strict=False
+            )
         )
 
     @property
@@ -177,6 +187,11 @@ class Plan:
         """Kernel launches per GEMM."""
         surveys = max(self.chunks) > 1
         return surveys + any(self.repacked_bytes) + 1 + (self.variant.split_k or self.fallback is not None)
+
+
+@functools.lru_cache(maxsize=16)
+def _rows_of_tiles(group_sizes: tuple[int, ...], height: int) -> int:
+    return sum(ceil_div(rows, height) for rows in group_sizes)
 
 
 def depth_of(gemm: Gemm, variant: Variant) -> int:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gemmscope.core.base import Refusal, explain
 from gemmscope.core.gemm import Gemm
+from gemmscope.core.groups import MOST_GROUPS
 from gemmscope.core.registry import INPUT_BYTES, Dtype, Kernel
 
 Shape = tuple[int, ...]
@@ -59,19 +60,40 @@ def product_shape(a: Shape, b: Shape) -> Shape:
     return (*a[:-1], *b[1:][-1:])
 
 
-def gemm_of(kernel: Kernel, dtype: Dtype, a: Strided, b: Strided, c: Strided) -> Gemm:
-    """For shapes that `product_shape` accepts, none of them empty."""
+def grouped_shape(a: Shape, b: Shape, offsets: Shape) -> Shape:
+    """As torch._grouped_mm gives it, for groups of rows."""
+    if (len(a), len(b), len(offsets)) != (2, 3, 1):
+        raise Refusal(
+            f"with offsets, a is [M, K], b is [groups, K, N] and offsets is [groups], not {a}, {b} and {offsets}: "
+            "the groups are runs of a's rows, and cannot cut up K or N"
+        )
+    if offsets[0] != b[0]:
+        raise Refusal(f"b has {b[0]} groups, and offsets {offsets[0]}: give the end of each group, with no leading 0")
+    if b[0] > MOST_GROUPS:
+        raise Refusal(f"b has {b[0]:,} groups, and matmul takes at most {MOST_GROUPS:,}")
+    if a[1] != b[1]:
+        hint = ". For weights stored as [groups, N, K], pass their .mT" if a[1] == b[2] else ""
+        raise Refusal(f"the shapes {a} and {b} do not multiply: K is {a[1]} in a and {b[1]} in b{hint}")
+    return a[0], b[2]
+
+
+def gemm_of(kernel: Kernel, dtype: Dtype, a: Strided, b: Strided, c: Strided, grouped: bool = False) -> Gemm:
+    """For shapes that `product_shape` or `grouped_shape` accepts, none of them empty."""
     if len(b.shape) == 1:
         b, c = b.with_axis(1), c.with_axis(len(c.shape))
     if len(a.shape) == 1:
         a, c = a.with_axis(0), c.with_axis(0)
     batched = math.prod(b.shape[:-2]) > 1
-    (m, k, lda, a_letter), (_, n, ldb, b_letter), (_, _, ldc, c_letter) = (_matrix(x, batched) for x in (a, b, c))
+    (m, k, lda, a_letter), (_, _, ldc, c_letter) = (_matrix(x, batched and not grouped) for x in (a, c))
+    _, n, ldb, b_letter = _matrix(b, batched)
+    if grouped and a_letter == "T":
+        raise Refusal(f"with offsets, a needs contiguous rows, and its strides are {a.strides}: make a contiguous")
     if c_letter == "T":
         raise c.unusable()
     offsets = (x.address % 16 // INPUT_BYTES[dtype] for x in (a, b, c))
     fields = dict(zip(("offset", "offsetb", "offsetc"), offsets, strict=True))
-    fields |= {"m": m, "n": n, "k": k, "batch": math.prod(b.shape[:-2]), "lda": lda, "ldb": ldb, "ldc": ldc}
+    fields |= {"m": m, "n": n, "k": k, "lda": lda, "ldb": ldb, "ldc": ldc}
+    fields["groups" if grouped else "batch"] = math.prod(b.shape[:-2])
     try:
         return Gemm.model_validate({"kernel": kernel, "dtype": dtype, "layout": a_letter + b_letter, **fields})
     except ValueError as error:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from gemmscope.core.base import Refusal
+from gemmscope.library import torch_groups
 from gemmscope.library.arrays import library_of
 from gemmscope.library.calls import multiply
 from gemmscope.library.strided import product_shape
@@ -19,8 +20,7 @@ def matmul(a: Tensor, b: Tensor, out: Any, kernel: str | None) -> Any:
     if not compiling:
         library_of(type(a), type(b), type(a if out is None else out))
     if out is not None:
-        if _has_derivative(a) or _has_derivative(b) or _has_derivative(out):
-            raise Refusal("matmul has no autograd with out=, as torch.matmul has none: leave out away, or detach")
+        _refuse_derivatives(a, b, out)
         if compiling:
             _operator_into(a, b, out, kernel)
         else:
@@ -33,9 +33,33 @@ def matmul(a: Tensor, b: Tensor, out: Any, kernel: str | None) -> Any:
     return multiply(_signed(a), _signed(b), None, kernel)
 
 
+def grouped(a: Tensor, b: Tensor, out: Any, kernel: str | None, offsets: Any) -> Any:
+    compiling = torch.compiler.is_compiling()
+    if not compiling:
+        library_of(type(a), type(b), type(a if out is None else out), type(offsets))
+    if _has_tangent(a) or _has_tangent(b):
+        raise Refusal("with offsets, matmul has no forward-mode derivative")
+    if out is not None:
+        _refuse_derivatives(a, b, out)
+        if compiling:
+            return out.copy_(torch_groups.operator(a, b, offsets, kernel))
+        _multiply_into(a, b, out, kernel, offsets=offsets)
+        return out
+    if compiling or _has_derivative(a) or _has_derivative(b):
+        return torch_groups.operator(a, b, offsets, kernel)
+    return multiply(_signed(a), _signed(b), None, kernel, offsets=offsets)
+
+
+def _refuse_derivatives(a: Tensor, b: Tensor, out: Tensor) -> None:
+    if _has_derivative(a) or _has_derivative(b) or _has_derivative(out):
+        raise Refusal("matmul has no autograd with out=, as torch.matmul has none: leave out away, or detach")
+
+
 def _has_derivative(x: Tensor) -> bool:
-    if x.requires_grad and torch.is_grad_enabled():
-        return True
+    return (x.requires_grad and torch.is_grad_enabled()) or _has_tangent(x)
+
+
+def _has_tangent(x: Tensor) -> bool:
     return forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None
 
 
@@ -44,8 +68,10 @@ def _signed(x: Tensor) -> Tensor:
     return x.resolve_neg() if x.is_neg() else x
 
 
-def _multiply_into(a: Tensor, b: Tensor, out: Tensor, kernel: str | None, keep_scratch: bool = True) -> None:
-    multiply(_signed(a), _signed(b), out, kernel, keep_scratch)
+def _multiply_into(
+    a: Tensor, b: Tensor, out: Tensor, kernel: str | None, keep_scratch: bool = True, offsets: Any = None
+) -> None:
+    multiply(_signed(a), _signed(b), out, kernel, keep_scratch, offsets)
     if out.is_neg():
         out.neg_()
     if not out.is_inference():

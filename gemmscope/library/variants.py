@@ -53,6 +53,8 @@ class Variant:
     """simt as hybrid's last launch, for what FP16 parts may not hold."""
     transposed: bool = False
     """wgmma only: A and B change places, and the tiles are those of C's transpose. `layout` is that product's."""
+    grouped: bool = False
+    """See kernels/common/groups.cuh."""
 
     @property
     def family(self) -> Family:
@@ -66,7 +68,7 @@ class Variant:
     def entry(self) -> str:
         """The name that timelines show."""
         marks = {"slim": self.slim, "splitk": self.split_k, "streamk": self.stream_k}
-        marks |= {"fallback": self.fallback, "transposed": self.transposed}
+        marks |= {"fallback": self.fallback, "transposed": self.transposed, "grouped": self.grouped}
         tile = f"{self.tiling.m}x{self.tiling.n}"
         return "_".join([self.kernel, self.dtype, tile, *(mark for mark, applies in marks.items() if applies)])
 
@@ -128,6 +130,7 @@ class Variant:
             "TRANSPOSED": int(self.transposed),
             "SPLIT_K": int(self.split_k),
             "STREAM_K": int(self.stream_k),
+            "GROUPED": int(self.grouped),
             "COMPENSATED": int(self.compensated),
             "SHORT_RUNS": int(self.short_runs),
             "FALLBACK": int(self.fallback),
@@ -163,6 +166,14 @@ def variants(kernel: Kernel, dtype: Dtype, layout: Layout, capability: Capabilit
     layout = "NT" if family.in_parts else layout
     room = shared_limit(capability) - (_SLIM_SIMT_BYTES if slim and family.leaves_room else 0)
     fitting = (fitted(Variant(kernel, dtype, layout, tiling, slim, tma=tma), room) for tiling in tilings)
+    return [variant for variant in fitting if variant]
+
+
+def grouped_variants(kernel: Kernel, dtype: Dtype, layout: Layout, capability: Capability) -> list[Variant]:
+    # The index of the groups is static shared memory, behind which the ring starts on the next KiB.
+    room = shared_limit(capability) - _KIB
+    tilings = FAMILIES[kernel].grouped_tilings
+    fitting = (fitted(Variant(kernel, dtype, layout, tiling, tma=True, grouped=True), room) for tiling in tilings)
     return [variant for variant in fitting if variant]
 
 

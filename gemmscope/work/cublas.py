@@ -8,6 +8,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import cupy
+import numpy as np
 from cuda.pathfinder import load_nvidia_dynamic_lib
 from cupy.cuda import cublas
 from nvmath.bindings import cublas as nvmath_cublas
@@ -15,6 +17,7 @@ from nvmath.bindings import cublas as nvmath_cublas
 from gemmscope.core.base import Refusal
 from gemmscope.core.gemm import Gemm
 from gemmscope.gpu.protocol import Stream
+from gemmscope.work.cublas_groups import GroupLoop
 from gemmscope.work.cublas_terms import DATA_TYPES, REFUSING_STATUSES, compute_type, refusal, workspace
 from gemmscope.work.cublaslt import CublasLtGemm
 from gemmscope.work.operands import Operands, shared_operands
@@ -31,15 +34,23 @@ _PREFIXES = {"f32": "s", "f64": "d", "c64": "c", "c128": "z"}
 def prepare(gemm: Gemm, slot: int) -> GemmWork:
     if "emulated" in gemm.mode + gemm.compute and not has_emulation():
         raise Refusal("this cuBLAS has no emulation: BF16x9 needs CUDA 12.9, and FP64 emulation CUDA 13.0 update 2")
+    if gemm.groups and not gemm.loop and not _has("cublasGemmGroupedBatchedEx"):
+        raise Refusal("this cuBLAS has no grouped call, which came with CUDA 12.5: add loop=yes")
     needs_lt = gemm.dtype == "fp8" or gemm.mode == "no-tensor" or gemm.epilogue != "none"
-    implementation = CublasLtGemm if needs_lt else CublasGemm
+    implementation: Callable[[Gemm, Operands, int], Any] = CublasLtGemm if needs_lt else CublasGemm
+    if gemm.groups:
+        implementation = functools.partial(GroupLoop, implementation) if gemm.loop else CublasGroupedGemm
     return GemmWork(gemm, shared_operands(gemm, slot), lambda operands: implementation(gemm, operands, slot))
 
 
 @functools.cache
 def has_emulation() -> bool:
     """The cuBLAS that an older PyTorch installs lacks the function."""
-    return hasattr(ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path), "cublasSetEmulationStrategy")
+    return _has("cublasSetEmulationStrategy")
+
+
+def _has(function: str) -> bool:
+    return hasattr(ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path), function)
 
 
 class _Handle:
@@ -84,7 +95,7 @@ class CublasGemm:
         try:
             self._handle.set(self._settings)
             # CuPy's bindings refuse to be captured in a graph, and discard a workspace at every call.
-            if self._gemm.workspace is None and not (stream.ptr and stream.is_capturing()):
+            if self._through_cupy and self._gemm.workspace is None and not (stream.ptr and stream.is_capturing()):
                 with stream:
                     self._through_cupy()
             else:
@@ -96,7 +107,8 @@ class CublasGemm:
                 raise refusal(self._gemm, error) from None
             raise
 
-    def _bind(self) -> list[Callable[[], None]]:
+    def _bind(self) -> tuple[Callable[[], None] | None, Callable[[], None]]:
+        """The call through CuPy, where it has one, and through nvmath."""
         gemm, operands = self._gemm, self._operands
         typed = gemm.compute != "auto" or gemm.dtype not in _PREFIXES
         batched = gemm.batch > 1 or gemm.batched
@@ -120,4 +132,32 @@ class CublasGemm:
             getattr(cublas, words[0] + "".join(word.title() for word in words[1:])),
             getattr(nvmath_cublas, "_".join(words)),
         )
-        return [functools.partial(function, *arguments) for function in functions]
+        return functools.partial(functions[0], *arguments), functools.partial(functions[1], *arguments)
+
+
+class CublasGroupedGemm(CublasGemm):
+    """One call for all groups. It takes their sizes from the host, and their addresses from the GPU."""
+
+    def _bind(self) -> tuple[None, Callable[[], None]]:
+        gemm, operands = self._gemm, self._operands
+        groups = np.flatnonzero(gemm.group_sizes)
+        rows = np.array(gemm.group_sizes, np.int32)[groups]
+        starts = [
+            gemm.byte_offsets(group, gemm.group_ends[group] - gemm.group_sizes[group]) for group in groups.tolist()
+        ]
+        bases = [array.data.ptr for array in (operands.a, operands.b, operands.c)]
+        self._addresses = cupy.asarray((np.array(starts, np.int64) + bases).T, order="C")
+        self._host_arrays: list[np.ndarray] = []
+
+        def for_each(value: Any, dtype: Any = np.int32) -> int:
+            self._host_arrays.append(np.full(len(groups), value, dtype))
+            return self._host_arrays[-1].ctypes.data
+
+        def matrices(index: int) -> list[int]:
+            return [self._addresses[index].data.ptr, DATA_TYPES[gemm.dtype], for_each(gemm.storage[index][2])]
+
+        alpha, beta = (for_each(scalar, self._scalars.dtype) for scalar in self._scalars)
+        shapes = map(for_each, (gemm.layout[1] == "T", gemm.layout[0] == "T", gemm.n, rows, gemm.k))
+        arguments = [self._handle.pointer, *shapes, alpha, *matrices(1), *matrices(0), beta, *matrices(2)]
+        arguments += [len(groups), for_each(1), self._compute]
+        return None, functools.partial(nvmath_cublas.gemm_grouped_batched_ex, *arguments)

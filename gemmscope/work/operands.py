@@ -12,6 +12,7 @@ from gemmscope.core.base import Refusal
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Accuracy
 from gemmscope.core.matrices import Matrices
+from gemmscope.core.scales import BLOCK_SCALED_ROWS
 from gemmscope.work import elements, reference
 from gemmscope.work.memory import require_memory
 from gemmscope.work.own_matrices import OwnMatrices, on_the_gpu
@@ -36,7 +37,7 @@ class Operands:
         self._copies: weakref.WeakValueDictionary[int, Operands] = weakref.WeakValueDictionary()
         self.own: OwnMatrices | None = None
         self.a, self.b, self.c = self._allocate()
-        self.ends = cupy.asarray(np.array(gemm.group_ends, np.int32)) if gemm.groups else None
+        self.ends: cupy.ndarray = cupy.asarray(np.array(gemm.group_ends, np.int32)) if gemm.groups else None
         """The row after each group's last."""
         self.bias = None
         if "bias" in gemm.epilogue:
@@ -110,9 +111,10 @@ class Operands:
         gemm = self._gemm
         offsets = (gemm.offset, gemm.offsetb, gemm.offsetc)
         skipped = [offset * width for offset, width in zip(offsets, gemm.widths, strict=True)]
-        return [
-            cupy.empty(skip + size, np.uint8)[skip:] for skip, size in zip(skipped, gemm.operand_bytes, strict=True)
-        ]
+        # In a loop over the groups, cuBLAS's last call may run on past M.
+        spare = gemm.byte_offsets(0, BLOCK_SCALED_ROWS - 1 if gemm.groups and gemm.scaling == "block" else 0)
+        sizes = zip(skipped, gemm.operand_bytes, spare, strict=True)
+        return [cupy.empty(skip + size + more, np.uint8)[skip : skip + size] for skip, size, more in sizes]
 
 
 def _random_scales(gemm: Gemm) -> list[cupy.ndarray]:

@@ -44,6 +44,8 @@ class OwnGemm:
         plain = Addresses(
             *(array.data.ptr for array in (operands.a, operands.b, operands.c, self._scratch, self._counters))
         )
+        if gemm.groups:
+            plain = plain._replace(ends=operands.ends.data.ptr)
         self._slots = [plain._replace(stamps=slot.data.ptr) for slot in self._stamps] or [plain]
         self._product = Product(self.plan, self._slots[0], ptx_for)
         self.kernel = self._product.kernel

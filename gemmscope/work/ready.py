@@ -76,8 +76,6 @@ def checked(gemm: WorkSpec, slot: int = 0, *, read_sass: bool = True) -> Checked
         gpu = current()
         if isinstance(gemm, Gemm) and (reason := why_unavailable(gemm.kernel, gemm.dtype, gpu.card.capability)):
             raise Refusal(reason)
-        if isinstance(gemm, Gemm) and gemm.groups:
-            raise Refusal("grouped GEMMs cannot be run yet")
         work = prepare(gemm, slot)
         require_time(gemm)
         _checked[gemm, slot] = check(gemm, work, gpu.stream(slot), read_sass=read_sass)

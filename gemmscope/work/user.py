@@ -2,13 +2,10 @@
 
 import contextlib
 import functools
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
-
-import cupy
 
 from gemmscope.core.base import MeasurementError, Refusal
 from gemmscope.core.declaring import MARK, Declaration
@@ -39,7 +36,7 @@ class Call(Work):
 
     def launch(self, stream: Stream) -> None:
         try:
-            with stream, _in_torch(stream):
+            with stream, views.in_torch(stream):
                 self._launch()
         except (Exception, SystemExit) as error:
             failure = user_code.failure_of(error, self._function)
@@ -149,14 +146,3 @@ def _require_timeable(step: Step, function: Callable[..., Any]) -> None:
                 f"{where[0]}: it launches {gpu.describe(execution).name[:80]} on a stream of its own, which the timer "
                 "cannot see. Launch on the current stream, or fork from it and join it again with events"
             )
-
-
-def _in_torch(stream: Stream) -> contextlib.AbstractContextManager[Any]:
-    torch = sys.modules.get("torch")
-    return torch.cuda.stream(_torch_stream(stream.ptr)) if torch else contextlib.nullcontext()
-
-
-@functools.cache
-def _torch_stream(pointer: int) -> Any:
-    cuda, device = sys.modules["torch"].cuda, cupy.cuda.Device().id
-    return cuda.ExternalStream(pointer, device) if pointer else cuda.default_stream(device)

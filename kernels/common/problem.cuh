@@ -6,7 +6,7 @@
 //
 // gemmscope/library/variants.py defines the macros: ENTRY, ELEMENT, TILE_M, TILE_N, TILE_K, BAND, THREADS,
 // REGISTERS, SHARED_BYTES, STAGES, WARPS_M, WARPS_N, CLUSTER_M, CLUSTER_N, A_K_MAJOR, B_K_MAJOR, OUTPUT,
-// INPUTS_ALIGNED, C_ALIGNED, TRANSPOSED, SPLIT_K, STREAM_K, COMPENSATED, FALLBACK and STAMPS.
+// INPUTS_ALIGNED, C_ALIGNED, TRANSPOSED, SPLIT_K, STREAM_K, GROUPED, COMPENSATED, FALLBACK and STAMPS.
 #pragma once
 #include "common/doubts.cuh"
 #include "common/timestamps.cuh"
@@ -52,6 +52,13 @@ struct StreamK {
     Divisor per_tile, per_share;  // K tiles
 };
 
+// See groups.cuh.
+struct Groups {
+    const int* ends;  // the row after each group's last
+    u32 count;
+    Divisor columns;  // of tiles; a cluster's count as one
+};
+
 // Mirrored, with its parts, by gemmscope/library/arguments.py.
 struct Problem {
     Matrix<const Element> a, b;
@@ -63,12 +70,14 @@ struct Problem {
     Bands bands;
     StreamK stream;
     Hybrid hybrid;
+    Groups groups;
 };
 
 struct Tile {
     int row, column;        // of its corner in C
     int input, output;      // which matrix of A and B, and which of C
     int k_start, k_length;
+    int group, row_end;     // which matrix of B, and where its rows of A and C end: without groups, `input` and M
 };
 
 // Tiles that run at the same time should form a square patch of C, because a patch reads the fewest
@@ -89,5 +98,6 @@ __device__ inline Tile locate_tile(const Problem& p, u32 index) {
     tile.input = SPLIT_K ? output / p.splits : output;
     tile.k_start = SPLIT_K ? output % p.splits * p.split_length : 0;
     tile.k_length = SPLIT_K ? min(p.split_length, p.k - tile.k_start) : p.k;
+    tile.group = tile.input, tile.row_end = p.m;
     return tile;
 }

@@ -15,6 +15,7 @@ static_assert(THREADS == 32 * CONSUMER_WARPS + 128 && TILE_K * sizeof(Element) =
 
 // TMA is several times slower to fill a row with zeros than to load one, so nothing past the edge of M or N is
 // asked for: `edge` has a box of just the rows that are left. Stale rows only feed accumulators that are never stored.
+// Where a group ends is not known in advance, so there `edge` has a box of a few rows, and is used as often as needed.
 struct OperandMaps {
     const ptx::TensorMap &whole, &edge;
 
@@ -55,8 +56,34 @@ template <int EXTENT, bool K_MAJOR, int SHARERS> struct alignas(1024) OperandTil
     };
 };
 
+// This block's part in loading A for a tile of a group. The last box may reach into the next group.
+template <class Target> class GroupLoader {
+    static constexpr int EDGE_ROWS = 16, ROWS = Target::ROWS_PER_LOAD;
+    const OperandMaps& maps;
+    const int start, inside, row;
+
+public:
+    __device__ GroupLoader(const OperandMaps& maps, int start, int end, int part)
+        : maps(maps), start(start), inside((min(max(end - start, 0), TILE_M) + EDGE_ROWS - 1) / EDGE_ROWS * EDGE_ROWS),
+          row(part * ROWS) {
+        static_assert(A_K_MAJOR && ROWS % EDGE_ROWS == 0);
+    }
+
+    __device__ int bytes() const { return inside * 128; }
+
+    __device__ void load(Target& target, ptx::Barrier& filled, int matrix, int k, u16 sharers) const {
+        const bool whole = row + ROWS <= inside;
+#pragma unroll 1
+        for (int down = row; down < min(row + ROWS, inside); down += whole ? ROWS : EDGE_ROWS)
+            ptx::load_box<CLUSTER_N>(target.boxes[0][down], filled, whole ? maps.whole : maps.edge, matrix, start + down, k,
+                                     sharers);
+    }
+};
+
 using TileA = OperandTile<TILE_M, A_K_MAJOR, CLUSTER_N>;
 using TileB = OperandTile<TILE_N, B_K_MAJOR, CLUSTER_M>;
+
+using LoaderA = Choose<GROUPED, GroupLoader<TileA>, TileA::Loader>::type;
 
 struct Stage {
     TileA a;
@@ -109,12 +136,13 @@ __device__ inline void produce(const Problem& p, Ring& ring, const OperandMaps& 
     const u16 column_blocks = ((1 << CLUSTER_M) - 1) << across * CLUSTER_M;
 
     Schedule schedule(p);
+    if (GROUPED && !schedule.has_tile()) return;
     Tile tile = schedule.tile();
     ptx::wait_for_previous_kernel();
 
     Cursor cursor;
     while (true) {
-        const TileA::Loader a(a_maps, tile.row, p.m, across);
+        const LoaderA a(a_maps, tile.row, tile.row_end, across);
         const TileB::Loader b(b_maps, tile.column, p.n, down);
         const int bytes = a.bytes() + b.bytes();
 #pragma unroll 1
@@ -124,7 +152,7 @@ __device__ inline void produce(const Problem& p, Ring& ring, const OperandMaps& 
             ring.emptied[cursor.stage].wait(cursor.parity ^ 1);
             filled.arrive_expecting(bytes);
             a.load(stage.a, filled, tile.input, k, row_blocks);
-            b.load(stage.b, filled, tile.input, k, column_blocks);
+            b.load(stage.b, filled, tile.group, k, column_blocks);
         }
         schedule.advance();
         if (!schedule.has_tile()) break;
@@ -214,6 +242,7 @@ __device__ inline void specialize_warps(const Problem& p, Ring& ring, const Oper
 
     const int warp = warp_index();
     if (warp == CONSUMER_WARPS && ptx::elect_one()) a.prefetch(), b.prefetch();
+    if (GROUPED && warp == CONSUMER_WARPS) ptx::wait_for_previous_kernel(), group_index().build(p);
     ring.set_up(ASSISTED ? 32 : 0);
     if constexpr (IS_HYBRID) {
         ptx::wait_for_previous_kernel();
@@ -222,6 +251,7 @@ __device__ inline void specialize_warps(const Problem& p, Ring& ring, const Oper
     if (warp >= CONSUMER_WARPS) {
         if constexpr (TRADE_REGISTERS) ptx::shrink_registers<FOR_PRODUCER>();
         if (warp == CONSUMER_WARPS && ptx::elect_one()) produce(p, ring, a, b);
+        if (GROUPED && warp == CONSUMER_WARPS + 2) ptx::wait_for_previous_kernel(), zero_rows_past_groups(p);
         if constexpr (ASSISTED)
             if (warp == CONSUMER_WARPS + 1) assist();
     } else {

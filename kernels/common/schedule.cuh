@@ -1,17 +1,21 @@
-// Which tiles a block computes, and stream-K.
+// Which tiles a block computes, with groups too, and stream-K.
 //
 // A last wave with few tiles leaves most SMs idle (wave quantization). Stream-K lays the K tiles of the last
 // tiles of C end to end, and cuts them into equal shares, one for each block or cluster. A share can begin and end
 // inside a tile of C, so the blocks that contribute to that tile have to add up their accumulators.
 #pragma once
-#include "common/problem.cuh"
+#include "common/groups.cuh"
 #include "ptx/counters.cuh"
 
-// A block takes every gridDim.x-th index below p.tiles: first whole tiles, and with stream-K then a share.
+static_assert(!GROUPED || !(SPLIT_K || STREAM_K || TRANSPOSED));
+
+// A block takes every blocks()-th index below tiles(): first whole tiles, and with stream-K then a share.
 class Schedule {
     const Problem& p;
     u32 done = 0;  // K tiles of the share
 
+    __device__ u32 tiles() const { return GROUPED ? group_index().tiles : p.tiles; }
+    __device__ u32 blocks() const { return GROUPED ? group_index().blocks : gridDim.x; }
     __device__ bool in_share() const { return STREAM_K && index >= p.stream.whole_tiles; }
     __device__ u32 share() const { return (index - p.stream.whole_tiles) / CLUSTER; }
     // These three count K tiles from the start of the first share.
@@ -26,16 +30,17 @@ public:
     u32 index = blockIdx.x;
 
     __device__ Schedule(const Problem& p) : p(p) {}
-    __device__ bool has_tile() const { return index < p.tiles; }
+    __device__ bool has_tile() const { return index < tiles() && (!GROUPED || blockIdx.x < blocks()); }
     __device__ bool starts_index() const { return done == 0; }
-    __device__ bool is_last() const { return !share_goes_on() && index + gridDim.x >= p.tiles; }
+    __device__ bool is_last() const { return !share_goes_on() && index + blocks() >= tiles(); }
 
     __device__ void advance() {
         if (share_goes_on()) done += k_tiles();
-        else index += gridDim.x, done = 0;
+        else index += blocks(), done = 0;
     }
 
     __device__ Tile tile() const {
+        if constexpr (GROUPED) return group_index().locate(p, index);
         const u32 streamed = p.stream.whole_tiles + streamed_tile() * CLUSTER + index % CLUSTER;
         Tile tile = locate_tile(p, in_share() ? streamed : index);
         if (in_share()) {

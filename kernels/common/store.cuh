@@ -38,7 +38,7 @@ template <int RUN> struct TileStore {
     bool aligned;
 
     __device__ TileStore(const Problem& p, const Tile& tile)
-        : corner(p.c.at(tile.output, tile.row, tile.column)), stride(p.c.stride), rows(p.m - tile.row),
+        : corner(p.c.at(tile.output, tile.row, tile.column)), stride(p.c.stride), rows((GROUPED ? tile.row_end : p.m) - tile.row),
           columns(p.n - tile.column), aligned((reinterpret_cast<u64>(p.c.data) / sizeof(Output) | p.c.stride) % RUN == 0) {}
 
     // `column` is a multiple of RUN.

@@ -3,7 +3,8 @@
 // It rounds the accumulators into spare registers, which frees them for the next tile at once. Then, one step
 // after each K tile of that next tile, the rows go through shared memory to C, eight at a time.
 // TMA takes them where C's rows start on 16 bytes (C_ALIGNED). Otherwise the warp shifts each
-// row into line itself, so that all but its two ends still leave in 16-byte stores.
+// row into line itself, so that all but its two ends still leave in 16-byte stores. It also stores the eight rows
+// in which a group ends, since TMA would write on into the next group.
 //
 // A tile's height comes in steps of 64, and its width in steps of 16. To have the fine steps along M, the host swaps
 // A and B (TRANSPOSED). The warp's 16 rows are then 16 columns of C, and stmatrix turns them back.
@@ -40,8 +41,10 @@ class DeferredEpilogue {
     const ptx::TensorMap& map;
     Staging& staging;
     u32 upper[VECTORS], lower[VECTORS];  // the two halves, in rounded pairs
-    int matrix, row, column;
+    int matrix, row, column, group_end;
     int steps_done = STEPS;
+
+    __device__ int row_end() const { return GROUPED ? group_end : p.m; }
 
     __device__ void stage_rows(const u32 (&pairs)[VECTORS]) {
         if (C_ALIGNED) ptx::wait_until_stores_have_read();
@@ -66,7 +69,7 @@ class DeferredEpilogue {
     }
 
     __device__ void write_unaligned_row(int down) {
-        const int lane = lane_index(), length = row + down < p.m ? min(p.n - column, TILE_N) : 0;
+        const int lane = lane_index(), length = row + down < row_end() ? min(p.n - column, TILE_N) : 0;
         u16* target = reinterpret_cast<u16*>(p.c.at(matrix, row + down, column));
         const int head = -reinterpret_cast<u64>(target) % 16 / 2, vectors = max(length - head, 0) / 8;
         const Words shifted = realign(staging.vector(down % 8, lane % VECTORS),
@@ -86,7 +89,10 @@ public:
     __device__ void step() {
         if (!STAGE_AT_ONCE && steps_done == 0) stage_rows(upper);
         if (steps_done == STEPS / 2) stage_rows(lower);
-        if constexpr (C_ALIGNED) {
+        if (GROUPED && C_ALIGNED && row + 8 * steps_done + 8 > group_end) {
+#pragma unroll 1
+            for (int down = 8 * steps_done; row + down < group_end; ++down) write_unaligned_row(down);
+        } else if constexpr (C_ALIGNED) {
             send_half(steps_done);
         } else {
 #pragma unroll
@@ -108,7 +114,7 @@ public:
             upper[i] = ptx::round_pair<OUTPUT>(accumulators[first], accumulators[first + 1]);
             lower[i] = ptx::round_pair<OUTPUT>(accumulators[second], accumulators[second + 1]);
         }
-        matrix = tile.output, row = complete ? tile.row + down : p.m, column = tile.column;
+        matrix = tile.output, row = complete ? tile.row + down : p.m, column = tile.column, group_end = tile.row_end;
         if (STAGE_AT_ONCE) stage_rows(upper);
         steps_done = 0;
     }

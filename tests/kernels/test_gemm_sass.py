@@ -14,7 +14,7 @@ from gemmscope.core.gemm import Gemm
 from gemmscope.core.registry import KERNELS, why_unavailable
 from gemmscope.gpu import sass
 from gemmscope.library.plan import plan
-from gemmscope.library.variants import variants
+from gemmscope.library.variants import grouped_variants, variants
 
 pytestmark = [pytest.mark.toolkit, pytest.mark.slow]
 
@@ -112,6 +112,10 @@ def test_hopper(kernel, dtype):
         for cut in ("split", "stream"):
             offering = [variant for variant in smaller if cut in variant.tiling.cuts and kernel != "hybrid"]
             builds += [(dataclasses.replace(variant, **{f"{cut}_k": True}), False) for variant in offering[:1]]
+        grouped = grouped_variants(kernel, dtype, "NT", HOPPER) if kernel == "wgmma" else []
+        # Those with the fewest registers to spare, and one for decode.
+        chosen = (variant for variant in grouped if variant.tiling.cluster_n > 1 and variant.tiling.n >= 192)
+        builds += [(dataclasses.replace(variant, c_aligned=True), False) for variant in (*chosen, *grouped[-1:])]
         if "slim" in KERNELS[kernel].keys:
             builds.append((*variants(kernel, dtype, "NT", HOPPER, slim=True), True))
     assert_all_fit(builds, HOPPER)
