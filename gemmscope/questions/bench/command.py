@@ -24,6 +24,7 @@ def bench(
     csv: Csv = False,
     output: Output = None,
     seed: Annotated[int | None, typer.Option(min=0, max=2**32, help=_SEED_HELP)] = None,
+    torch: Annotated[bool, typer.Option("--torch", help="Also time the experts by torch._grouped_mm.")] = False,
 ) -> None:
     """Check and time our kernels beside cuBLAS, and write benchmark.csv."""
     # An installed package's own files are not ours to rewrite.
@@ -32,7 +33,7 @@ def bench(
     require_writable(table)
     if output and output.resolve() == table.resolve():
         raise Refusal(f"the table and the run cannot both be written to {table}")
-    spec = BenchSpec.drawn(random.randrange(10**6) if seed is None else seed)
+    spec = BenchSpec.drawn(random.randrange(10**6) if seed is None else seed, torch)
     # A stopped run or a wrong result ends the command here, and leaves the old table as it was.
     run = execute(spec, gpu=gpu, csv=csv, output=output)
     catalog.figures_for(run).table(run).to_csv(table, index=False)

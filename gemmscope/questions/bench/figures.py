@@ -38,6 +38,9 @@ def table(run: BenchRun) -> pd.DataFrame:
             "family": match.family,
             "l2": match.method.l2,
             "inputs": match.method.fill,
+            "groups": match.ours.gemm.groups or "",
+            "skew": match.ours.gemm.skew if match.ours.gemm.groups else "",
+            "ratio_to_torch": round(match.speed_over_torch, 3) if match.speed_over_torch else "",
         }
         for match in all_matches(run)
     )

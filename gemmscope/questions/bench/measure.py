@@ -27,7 +27,7 @@ class Builds(Frozen):
 
 def points(run: BenchRun) -> list[Builds | Group]:
     timed = groups(run)
-    ours = tuple(gemm for rivals in timed for gemm in rivals.gemms[:-1])
+    ours = tuple(gemm for rivals in timed for gemm in rivals.gemms if gemm.entry.ours)
     starts = range(0, len(ours), _BUILDS_PER_POINT)
     return [*(Builds(gemms=ours[start : start + _BUILDS_PER_POINT]) for start in starts), *timed]
 
@@ -40,7 +40,7 @@ def measure(point: Builds | Group) -> list[Timing | Failure]:
 
 
 def groups(run: BenchRun) -> list[Group]:
-    drawn = ((family.cases, family.method) for family in run.spec.families)
+    drawn = (((*family.cases, *family.peers), family.method) for family in run.spec.families)
     rivals: dict[tuple[Gemm, Method], list[Gemm]] = {}
     for cases, method in ((run.spec.cases, Method()), *drawn):
         for gemm in cases:

@@ -15,6 +15,25 @@ _CASES_PER_FAMILY = 12
 _WIDTHS = (2048, 2560, 3072, 3584, 4096, 5120, 6144, 7168, 8192, 11008, 12288, 13824, 14336, 18944, 28672)
 _MOST_WEIGHTS = 8192 * 28672
 
+# Experts, experts per token, and the hidden and each expert's feed-forward width, of open mixtures of experts.
+_MIXTURES = (
+    (8, 2, 4096, 14336),
+    (8, 2, 6144, 16384),
+    (16, 2, 4096, 6400),
+    (16, 1, 5120, 8192),
+    (32, 4, 2880, 2880),
+    (60, 4, 2048, 1408),
+    (64, 8, 2048, 1024),
+    (64, 6, 2048, 1408),
+    (64, 8, 3584, 2560),
+    (128, 8, 2048, 768),
+    (128, 4, 2880, 2880),
+    (128, 8, 4096, 1536),
+    (160, 6, 5120, 1536),
+    (256, 8, 2048, 512),
+    (256, 8, 3072, 1536),
+)
+
 Size = tuple[int, int, int]
 
 
@@ -22,6 +41,12 @@ class Family(Frozen):
     name: Annotated[str, Field(max_length=64)]
     cases: Annotated[tuple[Gemm, ...], Field(min_length=1, max_length=100)]
     inputs: Literal["random", "uneven"] = "random"
+    torch: bool = False
+    """Its cases have groups, and torch._grouped_mm is timed with them."""
+
+    @property
+    def peers(self) -> tuple[Gemm, ...]:
+        return tuple(case.replace(kernel="torch") for case in self.cases) if self.torch else ()
 
     @property
     def method(self) -> Method:
@@ -55,6 +80,16 @@ def _training(rng: random.Random) -> Size:
     return 256 * rng.randint(8, 24), 256 * rng.randint(3, 16), 256 * rng.randint(3, 16)
 
 
+def _expert_layer(rng: random.Random, tokens: int) -> Gemm:
+    """The gate and up projections as one, or the down projection."""
+    groups, per_token, hidden, inner = rng.choice(_MIXTURES)
+    n, k = rng.choice([(2 * inner, hidden), (hidden, inner)])
+    skew = rng.choice([0.2, 0.5, 1])
+    return Gemm(kernel="wgmma", dtype="bf16", m=tokens * per_token, n=n, k=k, groups=groups, skew=skew)
+
+
+# The powers of two between which their tokens are drawn.
+EXPERT_FAMILIES = {"bf16 experts, decode": (0, 8), "bf16 experts, training": (10, 13.5)}
 _UNEVEN = "f32 hybrid, uneven values"
 FAMILIES: dict[str, tuple[str, Callable[[random.Random], Size]]] = {
     "bf16 decode": ("wgmma:bf16", _decode),
@@ -66,7 +101,7 @@ FAMILIES: dict[str, tuple[str, Callable[[random.Random], Size]]] = {
 }
 
 
-def drawn(seed: int, taken: tuple[Gemm, ...] = ()) -> tuple[Family, ...]:
+def drawn(seed: int, taken: tuple[Gemm, ...] = (), torch: bool = False) -> tuple[Family, ...]:
     """No shape comes twice, or is among those `taken`: a run holds one time for each GEMM."""
     rng, seen, families = random.Random(seed), {(gemm.m, gemm.n, gemm.k) for gemm in taken}, []
     for name, (kernel, draw) in FAMILIES.items():
@@ -76,4 +111,12 @@ def drawn(seed: int, taken: tuple[Gemm, ...] = ()) -> tuple[Family, ...]:
                 seen.add(size)
                 cases.append(Gemm.parse("{}:{}x{}x{}".format(kernel, *size)))
         families.append(Family(name=name, cases=tuple(cases), inputs="uneven" if name == _UNEVEN else "random"))
+    for name, powers in EXPERT_FAMILIES.items():
+        cases = []
+        while len(cases) < _CASES_PER_FAMILY:
+            layer = _expert_layer(rng, round(2 ** rng.uniform(*powers)))
+            if (size := (layer.m, layer.n, layer.k)) not in seen:
+                seen.add(size)
+                cases.append(layer)
+        families.append(Family(name=name, cases=tuple(cases), torch=torch))
     return tuple(families)

@@ -31,7 +31,8 @@ CASES = tuple(Gemm.parse(f"{family}:{size}") for family, sizes in _SIZES.items()
 
 def baseline(gemm: Gemm) -> Gemm:
     """The same product by cuBLAS in its default mode, or in TF32 mode for tf32."""
-    return Gemm.model_validate(gemm.model_dump(include={"dtype", "m", "n", "k", "layout"}) | {"kernel": "cublas"})
+    same = gemm.model_dump(include={"dtype", "m", "n", "k", "layout", "groups", "skew"})
+    return Gemm.model_validate(same | {"kernel": "cublas"})
 
 
 class BenchSpec(Spec):
@@ -42,11 +43,12 @@ class BenchSpec(Spec):
     """What the families' shapes were drawn from."""
 
     @classmethod
-    def drawn(cls, seed: int) -> Self:
-        return cls(families=families.drawn(seed, CASES), seed=seed)
+    def drawn(cls, seed: int, torch: bool = False) -> Self:
+        return cls(families=families.drawn(seed, CASES, torch), seed=seed)
 
     def arguments(self) -> list[str]:
-        return [] if self.seed is None else ["--seed", str(self.seed)]
+        torch = ["--torch"] if any(family.torch for family in self.families) else []
+        return [] if self.seed is None else ["--seed", str(self.seed), *torch]
 
 
 class BenchRun(Run[BenchSpec, Timing]):

@@ -21,6 +21,12 @@ class Match(NamedTuple):
     cublas: Timing
     family: str = ""
     method: Method = _FIXED_METHOD
+    torch: Timing | None = None
+    """torch._grouped_mm's, if it was asked for."""
+
+    @property
+    def speed_over_torch(self) -> float | None:
+        return stats.ratio(self.torch.samples_us, self.ours.samples_us).value if self.torch else None
 
     @property
     def speed(self) -> stats.Ratio:
@@ -30,7 +36,12 @@ class Match(NamedTuple):
     @property
     def label(self) -> str:
         gemm = self.ours.gemm
-        return f"{gemm.kernel} {gemm.dtype} {gemm.size_label} {gemm.layout}"
+        return f"{gemm.kernel} {gemm.dtype} {self.size} {gemm.layout}"
+
+    @property
+    def size(self) -> str:
+        gemm = self.ours.gemm
+        return f"{gemm.size_label} in {counted(gemm.groups, 'group')}" if gemm.groups else gemm.size_label
 
 
 class FamilyResult(NamedTuple):
@@ -48,8 +59,16 @@ class FamilyResult(NamedTuple):
     def __str__(self) -> str:
         return (
             f"{self.name}, cold L2: {self.mean:.2f}× cuBLAS's speed over {counted(len(self.matches), 'shape')} "
-            f"(geometric mean); the worst is {self.worst.ours.gemm.size_label}, at {self.worst.speed.value:.2f}×."
+            f"(geometric mean); the worst is {self.worst.size}, at {self.worst.speed.value:.2f}×."
+            f"{self._against_torch}"
         )
+
+    @property
+    def _against_torch(self) -> str:
+        speeds = [speed for match in self.matches if (speed := match.speed_over_torch)]
+        if not speeds:
+            return ""
+        return f" Against torch._grouped_mm the mean is {geometric_mean(speeds):.2f}× and the worst {min(speeds):.2f}×."
 
 
 def matches(run: BenchRun) -> list[Match]:
@@ -77,8 +96,9 @@ def ladder(run: BenchRun) -> list[Timing]:
 
 def _matches(run: BenchRun, cases: Sequence[Gemm], family: str = "", method: Method = _FIXED_METHOD) -> list[Match]:
     timed = {timing.gemm: timing for timing in run.results}
+    peers = {baseline(gemm): timing for gemm, timing in timed.items() if gemm.kernel == "torch"}
     return [
-        Match(timed[gemm], timed[baseline(gemm)], family, method)
+        Match(timed[gemm], timed[baseline(gemm)], family, method, peers.get(baseline(gemm)))
         for gemm in cases
         if {gemm, baseline(gemm)} <= timed.keys()
     ]

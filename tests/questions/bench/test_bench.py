@@ -91,6 +91,30 @@ def test_a_family_has_a_geometric_mean_and_a_worst_shape():
     assert summary.figures()["families"].data[0].x == pytest.approx((0.5, 8))
 
 
+def test_the_experts_are_timed_with_torch_only_if_asked():
+    spec = BenchSpec.drawn(7, torch=True)
+    assert spec.arguments() == ["--seed", "7", "--torch"]
+    for asked, kernels in ((spec, ("wgmma", "torch", "cublas")), (BenchSpec.drawn(7), ("wgmma", "cublas"))):
+        grouped = [group.gemms for group in groups(made_up.run(asked, [])) if group.gemms[0].groups]
+        assert [tuple(gemm.kernel for gemm in gemms) for gemms in grouped] == 24 * [kernels]
+        assert all(len({gemm.extents for gemm in gemms}) == 1 for gemms in grouped)
+
+
+def test_a_family_of_experts_gives_its_speed_against_torch():
+    case = Gemm.parse("wgmma:bf16:64:groups=8")
+    rates = {"wgmma": 6, "torch": 4, "cublas": 3}
+    spec = BenchSpec(families=(Family(name="experts", cases=(case,), torch=True),))
+    run = made_up.run(spec, [made_up.timing(case.on(kernel), rate) for kernel, rate in rates.items()])
+    assert (
+        figures.summary(run)
+        .findings[0]
+        .endswith(
+            "the worst is 64³ in 8 groups, at 2.00×. Against torch._grouped_mm the mean is 1.50× and the worst 1.50×."
+        )
+    )
+    assert figures.table(run)[["groups", "ratio", "ratio_to_torch"]].iloc[0].tolist() == [8, 2, 1.5]
+
+
 def test_the_ladder_runs_from_naive_to_wgmma():
     run = run_of({"wgmma:f16:4096": (750, 740), "naive:f32:4096:layout=NN": (5, 50), "simt:f32:4096": (52, 50)})
     assert figures.charts(run)["ladder"].data[0].x == ("naive f32", "simt f32", "wgmma f16")
@@ -108,7 +132,7 @@ def test_the_command_prints_the_table_and_writes_it(fake_gpu, tmp_path, cli):
     assert status == 0
     table = pd.read_csv(tmp_path / "table.csv")
     assert list(table.columns[:9]) == COLUMNS
-    assert list(table["l2"]) == ["warm"] * len(CASES) + ["cold"] * 72
+    assert list(table["l2"]) == ["warm"] * len(CASES) + ["cold"] * 96
     assert f"Of {len(table)} cases" in out
     assert "f32 random, cold L2: 0.10× cuBLAS's speed over 12 shapes" in out
 
