@@ -8,6 +8,7 @@ from dashboard import own_code, widgets
 from dashboard.text import plain
 from gemmscope.core.conditions import Card, Method
 from gemmscope.core.gemm import COMPUTE_TYPES, OTHER_OUTPUTS, Epilogue, Gemm, Layout, Mode
+from gemmscope.core.groups import MOST_SKEW, USUAL_SKEW
 from gemmscope.core.registry import KERNELS, OPERATIONS, Dtype, Entry, entry_of, why_unavailable
 from gemmscope.core.scales import Scaling
 
@@ -74,7 +75,19 @@ def call_keys(prefix: str, kernel: str, dtype: Dtype | None) -> Fields:
     for index, (key, draw) in enumerate(taken.items()):
         with columns[index % 2]:
             fields[key] = draw(prefix + key)
-    return fields
+    return fields | (_groups(prefix) if "groups" in entry_of(kernel).keys else {})
+
+
+def _groups(prefix: str) -> Fields:
+    meaning = "The M rows are so many groups of uneven size, each with its own B, as experts are. 0 for none."
+    groups = widgets.number("Groups", f"{prefix}groups", 0, help=meaning)
+    return {"groups": groups, "skew": skew(prefix)} if groups else {}
+
+
+def skew(prefix: str = "") -> float:
+    meaning = "How uneven the groups are: the standard deviation of the logarithm of their sizes. At 0 they are equal."
+    limits = 0, MOST_SKEW
+    return widgets.number("Skew", f"{prefix}skew", USUAL_SKEW, limits, widget=st.slider, step=0.1, help=meaning)
 
 
 def more_of_a_gemm(prefix: str, chosen: Fields) -> Fields:

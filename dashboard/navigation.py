@@ -15,9 +15,10 @@ def show() -> None:
     # The worker starts while pandas and Plotly load.
     gpus.search()
     with st.spinner(_STARTING):
-        from dashboard import modes, monitor, overlap, page, pipes, runs, shuffle, throughput, trace, urgent
+        from dashboard import experts, modes, monitor, overlap, page, pipes, runs, shuffle, throughput, trace, urgent
     pages = [
         st.Page(overlap.show, title="Overlap", url_path="overlap", default=True),
+        st.Page(experts.show, title="Experts", url_path="experts"),
         st.Page(monitor.show, title="Monitor", url_path="monitor"),
         st.Page(throughput.show, title="Throughput", url_path="throughput"),
         st.Page(modes.show, title="Math modes", url_path="modes"),

@@ -12,7 +12,7 @@ from gemmscope.core.paths import APP_DIR
 
 def main(port: int) -> None:
     gpus.search()
-    for page in ("overlap", "monitor", "throughput", "modes", "trace", "urgent", "pipes", "shuffle", "runs"):
+    for page in ("overlap", "experts", "monitor", "throughput", "modes", "trace", "urgent", "pipes", "shuffle", "runs"):
         importlib.import_module(f"dashboard.{page}")
     # Later collections need not walk all that was imported.
     gc.freeze()

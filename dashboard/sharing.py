@@ -20,6 +20,7 @@ from gemmscope.runs import perfetto, report, saved, store
 
 _PAGES = {
     "overlap": "",
+    "experts": "experts",
     "monitor": "monitor",
     "sweep": "throughput",
     "shapes": "throughput",

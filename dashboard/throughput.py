@@ -96,7 +96,7 @@ def _with(gemm: Gemm, common: controls.Fields, call: controls.Fields) -> Gemm:
 
     def takes(key: str) -> bool:
         try:
-            gemm.replace(**{key: call[key]})
+            gemm.replace(**{name: call[name] for name in ((key, "groups") if key == "skew" else (key,))})
         except ValidationError as error:
             # A value that no series could take is an error for the page to show.
             return any(problem["loc"] for problem in error.errors())

@@ -8,7 +8,7 @@ from gemmscope.core.declaring import workload as workload
 from gemmscope.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from gemmscope.api import advise, compare, gemm, load, modes, monitor, overlap, shapes, sweep
+    from gemmscope.api import advise, compare, experts, gemm, load, modes, monitor, overlap, shapes, sweep
     from gemmscope.library.matmul import matmul
     from gemmscope.library.switch import use_hybrid
     from gemmscope.program.record.tracing import Recording
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "advise",
     "compare",
+    "experts",
     "gemm",
     "load",
     "matmul",

@@ -26,6 +26,7 @@ from gemmscope.program.result import ProgramResult, result_of
 from gemmscope.program.shapes.spec import FileSource, PresetSource
 from gemmscope.program.trials.starting import COMPILE_LIMIT_SECONDS
 from gemmscope.questions.compare.comparison import compare as compare
+from gemmscope.questions.experts.spec import USUAL_LAYER, USUAL_STREAMS, ExpertsSpec
 from gemmscope.questions.gemm.spec import GemmListSpec
 from gemmscope.questions.modes.spec import ModesSpec
 from gemmscope.questions.monitor.spec import MonitorSpec
@@ -96,6 +97,20 @@ def overlap(
     _use(load)
     settings = {"match": match, "curve": curve, "stamps": stamps, "counters": counters, "rounds": rounds}
     return _measure(OverlapSpec.parse(_strings(workloads), **settings), gpu)
+
+
+@_plain_errors()
+def experts(
+    gemm: str = USUAL_LAYER,
+    *,
+    streams: int = USUAL_STREAMS,
+    torch: bool = False,
+    load: _Path | None = None,
+    gpu: int | None = None,
+) -> Result:
+    """Time the ways to run a layer's experts, as in `experts("cublas:bf16:256x1536x2048:groups=128")`."""
+    _use(load)
+    return _measure(ExpertsSpec.parse(gemm, streams, torch), gpu)
 
 
 @_plain_errors()

@@ -28,6 +28,7 @@ _FOLDERS = (
     "program.advise",
     "program.shapes",
     "questions.arrange",
+    "questions.experts",
     "questions.urgent",
     "questions.pipes",
     "questions.shuffle",

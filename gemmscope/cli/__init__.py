@@ -31,6 +31,7 @@ _COMMANDS = {
     "bench": _Command("questions.bench.command", "Time gemmscope's kernels against cuBLAS."),
     "overlap": _Command("questions.overlap.command", "Run workloads on a stream each, and back to back."),
     "arrange": _Command("questions.arrange.command", "Find the fastest way to run two workloads."),
+    "experts": _Command("questions.experts.command", "Find the fastest way to run the experts of a layer."),
     "urgent": _Command("questions.urgent.command", "Time a small kernel's wait behind a large GEMM."),
     "advise": _Command(
         "program.commands.advise", "Say what to change in your program, and what that saves.", runs_a_script=True

@@ -30,6 +30,7 @@ VIEWS = [
     ("throughput", {}),
     ("throughput", {"view": "Own shapes"}),
     ("modes", {}),
+    ("experts", {}),
     ("urgent", {}),
     *(("pipes", {"part": part}) for part in ("rates", "mix", "pairs")),
     ("shuffle", {}),

@@ -16,6 +16,7 @@ _RULES = {
     "shapes": (work.with_a_cliff, scheduling.halfway),
     "overlap": (work.all_100_us, scheduling.halfway),
     "arrange": (work.all_100_us, scheduling.by_controls),
+    "experts": (work.with_experts, scheduling.halfway),
     "urgent": (work.two_ms_at_4096, scheduling.in_waves),
 }
 

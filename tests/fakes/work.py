@@ -37,6 +37,13 @@ def all_100_us(spec):
     return made_up.kernel(f"kernel_of_{spec.kernel}", "yes" if on_tensor_cores else "no"), 100
 
 
+def with_experts(gemm):
+    """500 TFLOP/s, and for cuBLAS's grouped call 250. Each call of a loop adds 4 µs, which its streams share."""
+    grouped_call = gemm.groups and gemm.kernel == "cublas" and not gemm.loop
+    calls = gemm.filled_groups / gemm.streams if gemm.loop else 0
+    return made_up.kernel(), gemm.flop / (250e6 if grouped_call else 500e6) + 4 * calls
+
+
 def two_ms_at_4096(gemm):
     return made_up.kernel(), 2000 * gemm.flop / (2 * 4096**3)
 

@@ -1,0 +1,88 @@
+"""Which way to run the experts is fastest, and how far that is from what the GPU can do."""
+
+from collections.abc import Callable, Sequence
+
+from gemmscope.core import stats
+from gemmscope.core.wording import capitalised, duration, figures, kernel_name, listed
+from gemmscope.questions.experts.spec import ExpertsRun, TimedWay, Way
+
+Clock = Callable[[TimedWay], Sequence[float]]
+
+
+def queued(timed: TimedWay) -> Sequence[float]:
+    return timed.timing.samples_us
+
+
+def eager(timed: TimedWay) -> Sequence[float]:
+    return timed.eager_us
+
+
+def name(timed: TimedWay) -> str:
+    gemm = timed.timing.gemm
+    return {
+        "loop": "a loop on one stream",
+        "streams": f"a loop on {gemm.streams} streams",
+        "padded": "a padded batch",
+        "grouped": f"one grouped launch ({kernel_name(gemm.kernel)})",
+        "dense": "a dense GEMM of equal FLOPs",
+    }[timed.way]
+
+
+def ranked(run: ExpertsRun, clock: Clock) -> list[TimedWay]:
+    """Fastest first. The dense GEMM is only for comparison."""
+    return sorted((timed for timed in run.results if timed.way != "dense"), key=lambda way: stats.median(clock(way)))
+
+
+def result_of(run: ExpertsRun, way: Way) -> TimedWay | None:
+    return next((timed for timed in run.results if timed.way == way), None)
+
+
+def memory_bound_us(run: ExpertsRun) -> float | None:
+    """To move A, C and the B of each expert with rows once, at DRAM's peak."""
+    peak = run.conditions.card.memory_gb_per_s
+    return run.spec.gemm.moved_bytes / peak / 1000 if peak > 0 else None
+
+
+def verdict(run: ExpertsRun) -> str:
+    if not ranked(run, queued):
+        return "None of the ways to run the experts could be timed."
+    return " ".join(filter(None, [_fastest(run), _from_python(run), _limit(run)]))
+
+
+def _fastest(run: ExpertsRun) -> str:
+    best, *others = ranked(run, queued)
+    time = duration(stats.median(queued(best)))
+    if not others:
+        return f"Only {name(best)} could be timed: it takes {time} queued ahead."
+    level = [other for other in others if not stats.ratio(queued(other), queued(best)).measurable]
+    head = f"{capitalised(name(best))} is fastest queued ahead, at {time}"
+    if level:
+        return f"{head}, with no measurable difference from {listed(map(name, level))}."
+    # Another grouped launch is the same advice, so the lead is over the best different way.
+    rival = next((other for other in others if other.way != best.way), others[0])
+    return f"{head}: {stats.ratio(queued(rival), queued(best)).times} the speed of {name(rival)}."
+
+
+def _from_python(run: ExpertsRun) -> str:
+    best, eager_best = ranked(run, queued)[0], ranked(run, eager)[0]
+    if (lead := stats.ratio(eager(best), eager(eager_best))).measurable:
+        return f"From Python, {name(eager_best)} has {lead.times} its speed."
+    loop = result_of(run, "loop")
+    if loop is None or loop is best:
+        return ""
+    lead = stats.ratio(eager(loop), eager(best))
+    if not lead.measurable:
+        return f"From Python it is no faster than {name(loop)}."
+    return f"From Python it has {lead.times} the speed of {name(loop)}."
+
+
+def _limit(run: ExpertsRun) -> str:
+    """Against whichever of the two takes longer, and so leaves less to gain."""
+    dense, bound = result_of(run, "dense"), memory_bound_us(run)
+    limits = {"the memory bound": bound} if bound else {}
+    if dense:
+        limits[f"the time of {name(dense)}"] = stats.median(queued(dense))
+    if not limits:
+        return ""
+    nearest = max(limits, key=limits.__getitem__)
+    return f"The best time is {figures(stats.median(queued(ranked(run, queued)[0])) / limits[nearest])}× {nearest}."
