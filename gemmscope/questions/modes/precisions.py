@@ -22,6 +22,7 @@ _SETTINGS: tuple[dict[str, Any], ...] = (
     {"dtype": "fp8", "scaling": "tensor", "fastaccum": True},
     {"dtype": "fp8"},
     *({"dtype": dtype} | _NO_SPLIT_K for dtype in ("f64", "f32", "tf32", "f16", "bf16")),
+    *({"dtype": dtype, "out": "f32"} | _NO_SPLIT_K for dtype in ("f16", "bf16")),
     *({"dtype": "fp8", "scaling": scaling} | _NO_SPLIT_K for scaling in ("block", "row")),
 )
 

@@ -45,9 +45,9 @@ def bits(name, changed=0, between_runs=0, when_moved=0):
     ("tolerance", "words"),
     [
         (1e-5, "1e-05 is FP32: 1.0e-06 at 50.0 TFLOP/s."),
-        (1e-3, "0.001 is FP16: 4.0e-04 at 14.00× FP32's speed."),
+        (1e-3, "0.001 is FP16: 4.0e-04 at 14.0× FP32's speed."),
         # FP8's GEMM alone is faster.
-        (0.1, "0.1 is BF16: 3.0e-03 at 16.00× FP32's speed."),
+        (0.1, "0.1 is BF16: 3.0e-03 at 16.0× FP32's speed."),
         (1e-9, "no precision is within a relative error of 1e-09. The closest is FP32, with 1.0e-06."),
     ],
 )

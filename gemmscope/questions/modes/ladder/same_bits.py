@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import plotly.graph_objects as go
 
 from gemmscope.core import stats
-from gemmscope.core.wording import capitalised, counted, listed, shape_of, some_of
+from gemmscope.core.wording import counted, listed, shape_of, some_of
 from gemmscope.present.frame import finish, lines, text
-from gemmscope.present.style import BLUE, GREEN, ORANGE
+from gemmscope.present.style import GREEN, ORANGE
 from gemmscope.questions.modes.ladder.bits import RUNS
 from gemmscope.questions.modes.ladder.losses import in_a_sentence
 from gemmscope.questions.modes.ladder.outcomes import SMALL_BATCH, Outcome, keeper, named, outcomes, shown, within
@@ -92,7 +92,7 @@ def chart(run: ModesRun, cautions: Sequence[str]) -> go.Figure:
     rows = [(outcome, outcome.bits) for outcome in shown(found) if outcome.bits]
     sizes = sorted({batch.rows for _, bits in rows for batch in bits.batches})
     figure = go.Figure()
-    kinds = {"The same bits at every size": GREEN, "The bits change where the colour does": BLUE, "": ORANGE}
+    kinds = {"The same bits at every size": GREEN, "The bits change at each gap": ORANGE}
     spans: list[list[tuple[int, int, int, str]]] = [[] for _ in kinds]
     for row, (outcome, bits) in enumerate(rows):
         results = itertools.accumulate(bool(batch.changed) for batch in bits.batches)
@@ -101,7 +101,7 @@ def chart(run: ModesRun, cautions: Sequence[str]) -> go.Figure:
             first, last = batches[0], batches[-1]
             changed = f"{counted(first.changed, 'element')} changed from the size before" if number else ""
             hover = lines(f"{outcome.name}: M = {first.rows} to {last.rows}", changed)
-            kind = 0 if outcome.keeps_bits else 1 + number % 2
+            kind = 0 if outcome.keeps_bits else 1
             spans[kind].append((row, sizes.index(first.rows), sizes.index(last.rows), hover))
         place = {"xref": "paper", "x": 1, "y": row, "xanchor": "left", "xshift": 4}
         if remark := _remark(found, outcome):
@@ -111,11 +111,10 @@ def chart(run: ModesRun, cautions: Sequence[str]) -> go.Figure:
             at, starts, ends, hovers = zip(*of_kind, strict=True)
             figure.add_bar(
                 name=name,
-                showlegend=bool(name),
                 orientation="h",
                 y=at,
-                base=[start - 0.46 for start in starts],
-                x=[end - start + 0.92 for start, end in zip(starts, ends, strict=True)],
+                base=[start - 0.38 for start in starts],
+                x=[end - start + 0.76 for start, end in zip(starts, ends, strict=True)],
                 width=0.7,
                 marker_color=colour,
                 hovertext=hovers,
@@ -125,11 +124,13 @@ def chart(run: ModesRun, cautions: Sequence[str]) -> go.Figure:
     figure.update_xaxes(title="Rows in the batch (M)", range=[-0.5, len(sizes) - 0.5], showgrid=False, **columns)
     labels = {"tickvals": list(range(len(rows))), "ticktext": [text(outcome.name) for outcome, _ in rows]}
     figure.update_yaxes(range=[len(rows) - 0.4, -0.6], showgrid=False, fixedrange=True, tickfont_size=11, **labels)
+    timed = f"{run.spec.gemm.m} / {SMALL_BATCH}" if run.small_batch else run.spec.gemm.m
     notes = [
-        f"{capitalised(shape_of(run.spec.gemm))}. Each batch is A's first rows, and is compared with the next larger",
+        f"To keep is the time of the fastest setting that keeps the bits and is as accurate, at M = {timed}",
+        shape_of(run.spec.gemm),
+        "Each batch is A's first rows, and is compared with the next larger",
         "Beyond A's own rows they repeat. FP8 quantizes each batch, so a scale per tensor depends on every row",
         f"Run to run is {RUNS} launches at A's own M and 2 at each other. Rows were also moved within the batch",
-        "A remark gives the time of the fastest setting that is as accurate and keeps the bits, at A's own M",
     ]
     figure.update_layout(barmode="overlay")
     height = 10 + 17 * len(rows)
@@ -142,4 +143,6 @@ def _remark(found: Sequence[Outcome], outcome: Outcome) -> str:
     if outcome.keeps_bits:
         return ""
     other = keeper(found, outcome)
-    return f"kept in {outcome.speed_over(other).times} the time" if other else "no setting keeps them"
+    if other is None:
+        return "no setting keeps them"
+    return f"to keep: {' / '.join(f'{ratio.value:.2f}×' for ratio in time_ratios(other, outcome).values())}"

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ _COLOURS = {"FP64": BROWN, "FP32": GREEN, "hybrid": SKY, "TF32": BLUE, "FP16": P
 _LEAST_POWER = -10
 # The smallest plot that a page gives it. Labels that are apart there are apart on any larger one.
 _WIDTH, _HEIGHT = 540, 290
-_LETTER, _LINE, _MARKER = 5.9, 14, 12
+_LETTER, _LINE, _MARKER = 5.7, 14, 12
 
 
 class _Box(NamedTuple):
@@ -70,7 +71,7 @@ def chart(run: ModesRun, cautions: Sequence[str]) -> go.Figure:
             hoverinfo="text",
             showlegend=False,
         )
-    keys = {"FP8 with quantizing A": "circle", "FP8, the GEMM alone": "circle-open"}
+    keys = {"FP8 with quantizing A (first figure)": "circle", "FP8, the GEMM alone (second)": "circle-open"}
     for name, symbol in keys.items() if any(outcome.timing.quantizing_us for outcome in drawn) else ():
         figure.add_scatter(name=name, x=[None], y=[None], mode="markers", marker={"symbol": symbol, "color": VERMILION})
     if any(outcome.overflows for outcome in drawn):
@@ -131,36 +132,55 @@ def _label(figure: go.Figure, drawn: Sequence[Outcome], chosen: Outcome | None, 
 
     points = (pixels(outcome, samples) for outcome in drawn for samples in _times(outcome))
     taken = [_Box(x - _MARKER / 2, x + _MARKER / 2, y - _MARKER / 2, y + _MARKER / 2) for x, y in points]
-    # Short names first: they are the plain settings, and fit where long ones do not.
-    for outcome in sorted(drawn, key=lambda outcome: (outcome is not chosen, len(outcome.name))):
-        x, y = pixels(outcome, outcome.samples_us)
-        width = _LETTER * len(outcome.name) * (1.1 if outcome is chosen else 1) + 8
-        box, to_the_right = _free_place(x, y, width, taken)
+    # FP8's points crowd each other, and get one column of labels, in their order, so that no lines cross.
+    crowds: list[list[Outcome]] = []
+    for outcome in sorted(drawn, key=lambda outcome: outcome.time_us):
+        x = pixels(outcome, outcome.samples_us)[0]
+        alike = (crowd for crowd in crowds if crowd[0].gemm.dtype == outcome.gemm.dtype == "fp8")
+        if crowd := next((crowd for crowd in alike if abs(pixels(crowd[0], crowd[0].samples_us)[0] - x) < 30), None):
+            crowd.append(outcome)
+        else:
+            crowds.append([outcome])
+    for crowd in crowds:
+        places = [pixels(outcome, outcome.samples_us) for outcome in crowd]
+        width = 8 + max(_LETTER * len(_words(outcome)) * (1.1 if outcome is chosen else 1) for outcome in crowd)
+        box, to_the_right = _free_place(places, width, taken)
         taken.append(box)
-        figure.add_annotation(
-            text=f"<b>{text(outcome.name)}</b>" if outcome is chosen else text(outcome.name),
-            x=start + x / across,
-            y=y / up,
-            ax=start + (box.left if to_the_right else box.right) / across,
-            ay=(box.low + box.high) / 2 / up,
-            axref="x",
-            ayref="y",
-            xanchor="left" if to_the_right else "right",
-            yanchor="middle",
-            font_size=11,
-            arrowcolor=_colour(outcome),
-            arrowwidth=1,
-            standoff=4,
-            borderpad=0,
-        )
+        for line, (outcome, (x, y)) in enumerate(zip(crowd, places, strict=True)):
+            figure.add_annotation(
+                text=f"<b>{text(_words(outcome))}</b>" if outcome is chosen else text(_words(outcome)),
+                x=start + x / across,
+                y=y / up,
+                ax=start + (box.left if to_the_right else box.right) / across,
+                ay=(box.high - (line + 0.5) * _LINE) / up,
+                axref="x",
+                ayref="y",
+                xanchor="left" if to_the_right else "right",
+                yanchor="middle",
+                font_size=11,
+                arrowcolor=_colour(outcome),
+                arrowwidth=1,
+                arrowside="none",
+                standoff=4,
+                borderpad=0,
+            )
 
 
-def _free_place(x: float, y: float, width: float, taken: Sequence[_Box]) -> tuple[_Box, bool]:
-    shifts = itertools.product(range(7, 200, 12), range(-_HEIGHT, _HEIGHT, 5), (True, False))
+def _words(outcome: Outcome) -> str:
+    return f"{outcome.name}: {' / '.join(figures(_rate(outcome, samples)) for samples in _times(outcome))}"
+
+
+def _free_place(points: Sequence[tuple[float, float]], width: float, taken: Sequence[_Box]) -> tuple[_Box, bool]:
+    """Room for a line of text for each point, and whether that is to their right."""
+    x, y = map(statistics.mean, zip(*points, strict=True))
+    half = _LINE * len(points) / 2
+    shifts = itertools.product(
+        range(7 if len(points) == 1 else 25, 200, 12), range(-_HEIGHT, _HEIGHT, 5), (True, False)
+    )
     places = []
     for aside, rise, to_the_right in sorted(shifts, key=lambda shift: math.hypot(shift[0], 1.2 * shift[1])):
         left = x + aside if to_the_right else x - aside - width
-        box = _Box(left, left + width, y + rise - _LINE / 2, y + rise + _LINE / 2)
+        box = _Box(left, left + width, y + rise - half, y + rise + half)
         if box.left >= 0 and box.right <= _WIDTH and box.low >= 0 and box.high <= _HEIGHT:
             places.append((box, to_the_right))
             if not any(map(box.crosses, taken)):

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from gemmscope.core import stats
-from gemmscope.core.wording import capitalised, duration, listed, shortened, some_of
+from gemmscope.core.wording import duration, figures, listed, shortened, some_of
 from gemmscope.present.throughput import rate_ratio
 from gemmscope.present.timings import rate_text
 from gemmscope.questions.modes import precisions
@@ -45,7 +45,7 @@ def speed(found: Sequence[Outcome], outcome: Outcome) -> str:
     fp32 = named(found, "FP32")
     if fp32 is None or fp32 is outcome:
         return rate_text(outcome.timing.model_copy(update={"samples_us": outcome.samples_us}))
-    return f"{outcome.speed_over(fp32).times} FP32's speed"
+    return f"{figures(outcome.speed_over(fp32).value)}× FP32's speed"
 
 
 def findings(run: ModesRun) -> list[str]:
@@ -97,7 +97,7 @@ def _errors(found: Sequence[Outcome]) -> str:
         min(found, key=lambda outcome: outcome.error)
     ]
     first, *others = sound
-    speeds = [f" ({outcome.speed_over(first).times}{' as fast' if outcome is others[0] else ''})" for outcome in others]
+    speeds = [f" ({figures(one.speed_over(first).value)}×{' as fast' if one is others[0] else ''})" for one in others]
     errors = (f"{outcome.error:.1e} in {in_a_sentence(outcome.name)}" for outcome in sound)
     return f"the relative error is {listed(error + more for error, more in zip(errors, ['', *speeds], strict=True))}"
 
@@ -109,7 +109,7 @@ def _fp8(found: Sequence[Outcome], fp8: Outcome, *, with_error: bool) -> str:
         alone, whole = rate_ratio(fp8.timing, bf16.timing).times, fp8.speed_over(bf16).times
         return f"{said} is {alone} as fast as {bf16.name}, or {whole} with quantizing A."
     alone, whole = duration(stats.median(fp8.timing.samples_us)), duration(fp8.time_us)
-    return capitalised(f"{said} takes {alone}, or {whole} with quantizing A.")
+    return f"{said} takes {alone}, or {whole} with quantizing A."
 
 
 def _flushing(found: Sequence[Outcome], chosen: Outcome | None) -> list[Outcome]:
