@@ -118,3 +118,11 @@ def test_a_result_draws_itself_in_a_notebook(monkeypatch):
     api.Result(with_hostile_names())._ipython_display_()
     answer, chart, table = shown
     assert "<h1>" in answer and isinstance(chart, go.Figure) and "<table>" in table and "<img" not in answer + table
+
+
+def test_experts():
+    result = gemmscope.experts("cublas:bf16:256x64x64:groups=8", streams=2)
+    assert list(result.table["way"]) == ["loop", "streams", "padded", "grouped", "grouped", "dense"]
+    assert list(result.figures) == ["ways", "rows"]
+    with pytest.raises(ValueError, match="takes a GEMM with groups"):
+        gemmscope.experts("cublas:bf16:256")

@@ -156,3 +156,19 @@ def test_use_hybrid_compiles_every_kernel_that_a_large_gemm_can_get(capability):
         gemm = Gemm(kernel="hybrid", dtype="f32", m=m, n=n, k=k, layout=rng.choice(["NN", "NT", "TN", "TT"]))
         chosen = plan(gemm, 132, capability)
         assert {chosen.variant, chosen.fallback.variant} <= compiled, gemm
+
+
+@given(st.tuples(sizes, sizes, sizes), st.sampled_from(["NN", "NT"]), st.integers(1, 1024), st.integers(1, 200))
+def test_a_grouped_plan_fits_the_gpu_and_leaves_no_sm_without_a_block(size, layout, groups, sm_count):
+    m, n, k = size
+    chosen = plan(Gemm(kernel="wgmma", dtype="bf16", m=m, n=n, k=k, layout=layout, groups=groups), sm_count, HOPPER)
+    assert chosen.variant.grouped and chosen.splits == 1 and not chosen.shares
+    assert chosen.variant.shared_bytes + 1024 <= shared_limit(HOPPER)
+    assert min(chosen.tiles, sm_count) <= chosen.grid <= sm_count
+    assert chosen.grid % chosen.variant.tiling.cluster_blocks == 0
+    assert chosen.repacked_bytes[1] == 0 or chosen.repacked_bytes[1] >= groups * n * k * 2
+
+
+def test_experts_get_low_tiles_in_decode_and_large_ones_in_training():
+    decode, training = (on_h100(f"wgmma:bf16:{rows}x4096x4096:groups=8").variant.tiling for rows in (16, 32768))
+    assert (decode.m, training.m * training.n) == (64, 128 * 256)

@@ -146,7 +146,7 @@ def _ways(run: ExpertsRun) -> go.Figure:
         return Bars(legend, times, [*map(duration, times)], timings.spread(samples), [*map(max, samples)])
 
     colours = [GREY if timed.way == "dense" else kernel_colour(timed.timing.gemm.kernel) for timed in run.results]
-    both = bars("queued ahead, as in a CUDA graph", queued), bars("from a Python loop", eager)
+    both = bars("queued ahead", queued), bars("from a Python loop", eager)
     figure, rows = paired_bars(*both, colours), len(run.results)
     if bound := memory_bound_us(run):
         figure.add_scatter(
