@@ -19,6 +19,13 @@ function heightFor(plot, natural) {
   return Math.round(room < natural * 0.6 ? natural : Math.min(room, tallest));
 }
 
+function reportZoom(plot, change) {
+  const zoomed = "xaxis.range[0]" in change;
+  if (!plot.reportsZoom || !(zoomed || "xaxis.autorange" in change || "xaxis.range" in change)) return;
+  const revision = (plot.reported = plot.layout.uirevision);
+  plot.report("zoom", zoomed ? { revision, range: [...plot.layout.xaxis.range] } : null);
+}
+
 async function draw(Plotly, panel, chart, data, report) {
   const plot = panel.querySelector(".gemmscope-plot");
   const [figure, bare] = [JSON.parse(chart.figure), JSON.parse(chart.bare)];
@@ -27,24 +34,28 @@ async function draw(Plotly, panel, chart, data, report) {
   const drawn = [chart.figure, data.revision, width, height, themed({}, plot).paper_bgcolor].join();
   if (!width || plot.drawn === drawn) return;
   if (plot.reported && plot.reported !== data.revision) report("zoom", (plot.reported = null));
-  plot.drawn = drawn;
+  const isNew = !plot.drawn;
+  Object.assign(plot, { drawn, report, reportsZoom: chart.reportZoom });
   plot.style.height ||= `${height}px`;
   const layout = { ...themed(bare, plot), width, height, uirevision: data.revision };
   const config = { displayModeBar: false, doubleClick: "reset", showTips: false };
-  plot.style.height = `${await drawWithRoom(Plotly, plot, figure.data, layout, config)}px`;
-  panel.querySelector("button").onclick = () => {
-    const picture = { format: "png", filename: chart.file, width: data.width, height: figure.layout.height, scale: 2 };
-    Plotly.downloadImage(JSON.parse(chart.figure), picture);
-  };
-  plot.removeAllListeners("plotly_relayout");
-  if (!chart.reportZoom) return;
-  plot.on("plotly_relayout", (change) => {
-    const zoomed = "xaxis.range[0]" in change;
-    if (zoomed || "xaxis.autorange" in change || "xaxis.range" in change) {
-      plot.reported = data.revision;
-      report("zoom", zoomed ? { revision: data.revision, range: [...plot.layout.xaxis.range] } : null);
-    }
-  });
+  const drawing = drawWithRoom(Plotly, plot, figure.data, layout, config);
+  if (isNew) plot.on("plotly_relayout", (change) => reportZoom(plot, change));
+  plot.style.height = `${await drawing}px`;
+}
+
+async function savePng(chart, width) {
+  const figure = JSON.parse(chart.figure);
+  (await loadPlotly()).downloadImage(figure, { format: "png", filename: chart.file, width, height: figure.layout.height, scale: 2 });
+}
+
+async function whileBusy(row, work) {
+  Object.assign(row, { drawings: (row.drawings ?? 0) + 1, ariaBusy: true });
+  try {
+    await work();
+  } finally {
+    row.ariaBusy = --row.drawings > 0;
+  }
 }
 
 export default function ({ data, parentElement, setStateValue }) {
@@ -62,15 +73,17 @@ export default function ({ data, parentElement, setStateValue }) {
     panel.querySelector("figcaption").textContent = chart.title;
     const notes = Object.assign(panel.querySelector("span"), { textContent: chart.notes, title: "Click to read all" });
     notes.onclick = () => notes.classList.toggle("whole");
+    panel.querySelector("button").onclick = () => savePng(chart, data.width);
   });
   row.redraw = async () => {
     const Plotly = await loadPlotly();
-    if (row.data === data) data.charts.forEach((chart, index) => draw(Plotly, row.children[index], chart, data, setStateValue));
+    if (row.data !== data) return;
+    await Promise.all(data.charts.map((chart, index) => draw(Plotly, row.children[index], chart, data, setStateValue)));
   };
   row.data = data;
-  row.redraw();
+  whileBusy(row, row.redraw);
   if (!row.resizer) {
-    row.resizer = new ResizeObserver(() => requestAnimationFrame(() => row.redraw()));
+    row.resizer = new ResizeObserver(() => whileBusy(row, () => new Promise(requestAnimationFrame).then(() => row.redraw())));
     row.resizer.observe(row);
   }
 }
