@@ -2,30 +2,20 @@
 
 import html
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from dashboard import browser, chart, settings
+from dashboard import browser, chart
 from dashboard.screen import Screen
+from dashboard.tabs import MAIN, Tab, bar
 from dashboard.text import plain, sentence
 from gemmscope.present.summary import Chart, Summary
 from gemmscope.present.tables import Table
 
-_MAIN = "main"
 _TABLE_ROW, _TALLEST_TABLE = 35, 460
-
-
-class Tab(NamedTuple):
-    name: str
-    label: str
-    draw: Callable[[], object] = lambda: None
-    """Not called where the summary has a chart of this name, nor for "table", which only gives that tab its label."""
-    leads_to: Mapping[str, str | None] | None = None
-    """For a tab that opens another view: the settings that do."""
-    on_open: Callable[[], None] = lambda: None
 
 
 class Places(NamedTuple):
@@ -57,12 +47,6 @@ def places(screen: Screen) -> Places:
         return Places(st.container(gap="xsmall"), st.container(key="tabs"), st.container(), st.container(gap=None))
 
 
-def open_tab() -> str:
-    """The main one where the answer lacks the tab that is set. That stays set, since a later point may bring it."""
-    asked = settings.peek("tab", _MAIN)
-    return _MAIN if asked == st.session_state.get("lacking-tab") else asked
-
-
 def show(
     screen: Screen,
     where: Places,
@@ -81,18 +65,18 @@ def show(
         st.html(_headlines(summary))
         if summary.cautions:
             st.warning(" ".join(map(sentence, summary.cautions)), icon=":material/warning:")
-    charts = {other.name: [other] for other in summary.others} | ({_MAIN: summary.main} if summary.main else {})
+    charts = {other.name: [other] for other in summary.others} | ({MAIN: summary.main} if summary.main else {})
     named = {tab.name: tab.label for tab in tabs}
     offered = [
         *before,
-        *(Tab(_MAIN, first.label) for first in summary.main[:1]),
+        *(Tab(MAIN, first.label) for first in summary.main[:1]),
         *(Tab(other.name, other.label) for other in summary.others if other.name not in named),
         *(tab for tab in tabs if tab.name != "table"),
         Tab("table", named.get("table", "Table"), lambda: table(summary.table())),
         Tab("conditions", "Conditions", lambda: _conditions(answer, details)),
     ]
     with where.tabs:
-        opened = _choose(offered)
+        opened = bar(offered)
     with where.body:
         if opened.name in charts:
             chart.draw(answer.drawn(charts[opened.name]), revision)
@@ -109,29 +93,6 @@ def table(shown: Table) -> None:
     formats = {header: st.column_config.NumberColumn(format=pattern) for header, pattern in shown.formats.items()}
     height = min(_TALLEST_TABLE, _TABLE_ROW * (len(shown.frame) + 1) + 3)
     st.dataframe(shown.frame, hide_index=True, column_config=formats, placeholder="", height=height)
-
-
-def _choose(offered: Sequence[Tab]) -> Tab:
-    labels = {tab.name: plain(tab.label) for tab in offered}
-    own = [tab.name for tab in offered if not tab.leads_to]
-
-    def draw(name: str, key: str) -> str:
-        # The tabs stay empty and only choose, so that one chart element serves them all.
-        panels = st.tabs([*labels.values()], default=labels[name], key=key, on_change="rerun")
-        return next((tab for tab, panel in zip(labels, panels, strict=True) if panel.open), name)
-
-    before = open_tab()
-    name = settings.control("tab", own[0], lambda texts: own[own.index(texts[-1])], draw, labels)
-    asked = settings.peek("tab", _MAIN)
-    st.session_state["lacking-tab"] = None if asked in labels else asked
-    opened = next(tab for tab in offered if tab.name == name)
-    if opened.leads_to:
-        settings.put(**{"tab": None, **opened.leads_to})
-        opened.on_open()
-    if opened.leads_to or open_tab() != before:
-        # What is measured and summarised depends on the tab.
-        st.rerun()
-    return opened
 
 
 def _headlines(summary: Summary) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import streamlit as st
 
 from dashboard import page, results, settings, streams, widgets
-from dashboard.answer import Tab
 from dashboard.measuring import Request, allow
 from dashboard.screen import Screen
+from dashboard.tabs import Tab
 from dashboard.text import sentence
 from gemmscope import catalog
 from gemmscope.core.base import Refusal

@@ -10,6 +10,7 @@ import streamlit as st
 from dashboard import answer, downloads, listing, settings, widgets
 from dashboard.answer import Answer
 from dashboard.screen import Screen
+from dashboard.tabs import open_tab
 from dashboard.text import plain, sentence
 from gemmscope.core.base import Refusal
 from gemmscope.core.drift import DRIFT
@@ -79,7 +80,7 @@ def _draw(screen: Screen, ids: Sequence[str], noise: float) -> None:
         details = partial(_unusual, summary.findings)
     flags = ["--noise", f"{noise:g}"] if noise != 100 * DRIFT else []
     summary = replace(summary, command=shlex.join(["gemmscope", "compare", *ids, *flags]))
-    revision = f"{ids} {answer.open_tab()}"
+    revision = f"{ids} {open_tab()}"
     answer.show(screen, answer.places(screen), Answer(summary), revision, details=details)
     with screen.sharing, st.popover("Export", key="export"), st.container(gap=None):
         downloads.button("Report (HTML)", "comparison.html", lambda: report.of_summary(summary).encode())

@@ -9,6 +9,7 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 from dashboard import answer, chart, page, saved, sharing, widgets
 from dashboard.answer import Answer
 from dashboard.screen import Screen, lay_out
+from dashboard.tabs import open_tab
 from dashboard.text import plain, sentence
 from gemmscope.core.base import MeasurementError
 from gemmscope.questions.monitor import figures
@@ -97,7 +98,7 @@ def _draw(screen: Screen, run: MonitorRun, source: str) -> bool:
     labels = {watched.label: watched.label for watched in run.results}
     with st.sidebar:
         gpu = widgets.choice("Draw", "gpu", {"": "The odd one out, or the busiest"} | labels) if len(labels) > 1 else ""
-    revision = f"{source} {answer.open_tab()}"
+    revision = f"{source} {open_tab()}"
     if zoom := chart.zoom(revision):
         # It is held as it was when it was selected, since the live window moves on.
         run = st.session_state.setdefault("monitor-held", run).between(*zoom)

@@ -9,10 +9,10 @@ from typing import Any
 
 import streamlit as st
 
-from dashboard import ahead, answer, arrange, measuring, page, results, settings, streams, widgets
-from dashboard.answer import Tab
+from dashboard import ahead, arrange, measuring, page, results, settings, streams, widgets
 from dashboard.measuring import Request
 from dashboard.screen import Screen
+from dashboard.tabs import Tab, open_tab
 from dashboard.text import sentence
 from gemmscope import catalog
 from gemmscope.core.conditions import Card
@@ -55,8 +55,8 @@ def _controls(card: Card, screen: Screen) -> Request:
         spec = same
     else:
         # What a tab has asked for stays in the run, so that leaving the tab measures nothing.
-        timestamps = answer.open_tab() == "sm-view" or bool(same and same.stamps)
-        counters = answer.open_tab() == "counters" or bool(same and same.counters)
+        timestamps = open_tab() == "sm-view" or bool(same and same.stamps)
+        counters = open_tab() == "counters" or bool(same and same.counters)
         spec = OverlapSpec(streams=specs, match=match, curve=True, stamps=timestamps, counters=counters)
     # Three arrangements a round, each followed by a rest as long as itself.
     return Request(spec, seconds=6 * spec.rounds * streams.run_seconds(card, specs, match=match), live=is_live)

@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 from pydantic import ValidationError
 
-from dashboard import browser, downloads, gpus, measuring, own_code, results, saved, settings, widgets
+from dashboard import browser, downloads, gpus, measuring, own_code, results, saved, settings, tabs, widgets
 from dashboard.measuring import Request
 from dashboard.screen import Screen, lay_out
 from dashboard.text import about_controls, plain, sentence
@@ -33,6 +33,7 @@ def run(draw: Callable[[], None], path: str, pages: Mapping[str, Any]) -> None:
     st.sidebar.caption(_PURPOSE)
     downloads.deliver()
     with settings.of_page(path, pages):
+        tabs.take_click()
         draw()
 
 

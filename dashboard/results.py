@@ -6,8 +6,9 @@ from typing import Any, Literal
 import streamlit as st
 
 from dashboard import answer, chart, settings, sharing, views
-from dashboard.answer import Answer, Tab
+from dashboard.answer import Answer
 from dashboard.screen import Screen
+from dashboard.tabs import Tab, open_tab
 from dashboard.text import sentence
 from gemmscope import catalog
 from gemmscope.core.run import Run
@@ -34,7 +35,7 @@ def show(
         for failure in run.failures[:_MOST_FAILURES_SHOWN]:
             screen.answer.error(sentence(f"{failure.subject}: {failure.message}"))
         return
-    view, where, tab = views.of(run), answer.places(screen), answer.open_tab()
+    view, where, tab = views.of(run), answer.places(screen), open_tab()
     with where.options, settings.noting() as look:
         chosen = view.options(run, tab)
     # A zoom is kept while the axes mean the same, as they do from one Live frame to the next.

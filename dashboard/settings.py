@@ -150,11 +150,16 @@ def key_for(names: Sequence[str], shape: object = "") -> str:
 
 def record(name: str, value: object, default: object, *, changed: bool) -> None:
     """For a control: what it holds now."""
-    spelled = None if value == default else _spell(value)
     if changed:
-        _settings().as_linked = False
-        _settings().store(_settings().place(name), spelled)
-    _show_in_address(name, spelled)
+        choose(name, value, default)
+    _show_in_address(name, None if value == default else _spell(value))
+
+
+def choose(name: str, value: object, default: object) -> None:
+    """For a control that the user has moved. Unlike `put`, it leaves the control as it is."""
+    settings = _settings()
+    settings.as_linked = False
+    settings.store(settings.place(name), None if value == default else _spell(value))
 
 
 def ignored() -> list[str]:

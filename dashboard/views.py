@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 import streamlit as st
 
 from dashboard import advice, answer, widgets
-from dashboard.answer import Tab
+from dashboard.tabs import Tab
 from dashboard.text import plain
 from gemmscope.core.kernel import TensorUse
 from gemmscope.core.run import Run

@@ -22,6 +22,7 @@ hypothesis.settings.register_profile("shared cores", deadline=None, suppress_hea
 hypothesis.settings.load_profile("shared cores")
 # The headless shell draws the same pages with a fifth less work.
 CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+_BROWSER_PATIENCE_MS = 60_000
 
 
 @functools.cache
@@ -130,6 +131,7 @@ def browser():
     if not CHROMIUM:
         pytest.skip("needs chromium on PATH")
     sync_api = pytest.importorskip("playwright.sync_api")
+    sync_api.expect.set_options(timeout=_BROWSER_PATIENCE_MS)
     with sync_api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM)
 
@@ -138,7 +140,7 @@ def browser():
 def tab(browser):
     """A new browser tab. Script errors fail the test."""
     with browser.new_context(viewport={"width": 1440, "height": 1000}) as context:
-        context.set_default_timeout(60_000)
+        context.set_default_timeout(_BROWSER_PATIENCE_MS)
         opened = context.new_page()
         errors = []
         opened.on("pageerror", lambda error: errors.append(error))

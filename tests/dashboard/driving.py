@@ -9,6 +9,7 @@ import sys
 import time
 from urllib.parse import parse_qsl
 
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from streamlit.testing.v1 import AppTest
 
 from dashboard import gpus
@@ -63,16 +64,20 @@ def control(app, name):
 
 
 def change(app, **values):
-    """Set what AppTest cannot press: the sizes and the tabs. The page is drawn once."""
+    """Set what AppTest cannot press, such as the sizes. The page is drawn once."""
     settings = app.session_state["settings"]
     for name, value in values.items():
         settings.replace(settings.place(name), [str(value)])
     return app.run()
 
 
+def tabs(app):
+    return [label for _, label in sent_to(app, "tabs")["tabs"]]
+
+
 def open_tab(app, label):
-    key = f"tab--{app.get('tab_container')[0].proto.tab_container.id.rpartition('tab--')[2]}"
-    app.session_state[key] = label
+    bar = sent_to(app, "tabs")
+    app.session_state[bar["key"]] = {"clicked": {"name": bar["tabs"][tabs(app).index(label)][0]}}
     return app.run()
 
 
@@ -104,14 +109,56 @@ def button(app, label):
 
 
 def wait_until_drawn(tab):
-    """In a browser: until nothing is being measured and every chart stands."""
-    tab.locator(".gemmscope-plot .main-svg").first.wait_for()
+    """In a browser: until nothing is being measured and every chart stands, also after the layout that follows."""
     tab.wait_for_function(
-        """() => document.querySelector('[data-test-script-state=notRunning]')
-            && !document.querySelector('.st-key-stop button:enabled')
-            && [...document.querySelectorAll('.gemmscope-plot')].every(plot => plot.data)"""
+        """() => {
+            const drawn = document.querySelector('[data-test-script-state=notRunning]')
+                && !document.querySelector('.st-key-stop button:enabled')
+                && document.querySelector('.gemmscope-charts[aria-busy=false] .main-svg');
+            window.framesDrawn = drawn ? (window.framesDrawn ?? 0) + 1 : 0;
+            return framesDrawn > 2 && delete window.framesDrawn;
+        }"""
     )
-    tab.wait_for_timeout(300)
+
+
+class SlowLine:
+    """Can hold back what the server sends, so that the user acts on a page that the server has already replaced."""
+
+    def __init__(self, tab):
+        self._tab, self._stall_at, self._held = tab, None, []
+        tab.route_web_socket("**/stream", self._connect)
+
+    def _connect(self, socket):
+        self._send = socket.send
+        socket.connect_to_server().on_message(self._receive)
+
+    def _receive(self, message):
+        if self._held or (self._stall_at is not None and self._stall_at in message):
+            self._held.append(message)
+        else:
+            self._send(message)
+
+    @contextlib.contextmanager
+    def stalled(self, action, at=""):
+        """The server has answered `action`, and nothing arrives from the first message that holds `at`."""
+        self._stall_at = at.encode()
+        action()
+        wait_for(self._has_drawn, lambda seconds: self._tab.wait_for_timeout(1000 * seconds))
+        yield
+        for message in self._held:
+            self._send(message)
+        self._stall_at, self._held = None, []
+
+    def _has_drawn(self):
+        ends = (message for message in map(ForwardMsg.FromString, self._held) if message.HasField("script_finished"))
+        return any(end.script_finished == ForwardMsg.FINISHED_SUCCESSFULLY for end in ends)
+
+
+def wait_for(condition, pause=time.sleep):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        pause(0.01)
 
 
 def free_port():

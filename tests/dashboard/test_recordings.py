@@ -5,7 +5,7 @@ import pytest
 from dashboard import page, results, streams, widgets
 from dashboard.screen import Screen
 from gemmscope.runs import store
-from tests.dashboard.driving import button, command, control, open_page, open_tab, sent_to, verdict, words
+from tests.dashboard.driving import button, command, control, open_page, open_tab, sent_to, tabs, verdict, words
 
 
 def reached(module, monkeypatch, **query):
@@ -66,7 +66,7 @@ def test_a_step_of_the_slider_has_its_size_in_the_pictures_name_and_command(no_g
 def test_find_the_best_is_offered_only_where_it_has_an_answer(no_gpu, name):
     pair = store.recorded("overlap")[name].spec.streams
     app = open_page("overlap", pair=streams.named(pair))
-    if "Find the best" not in [tab.label for tab in app.tabs]:
+    if "Find the best" not in tabs(app):
         assert name != "overlap-f16-f32", "the page opens on this pair"
         return
     open_tab(app, "Find the best")

@@ -6,11 +6,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from tests.dashboard.driving import wait_until_drawn
+from tests.dashboard.driving import SlowLine, wait_until_drawn
 
 pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=60_000)
 
 TRIES = int(os.environ.get("GEMMSCOPE_TEST_TYPING_TRIES", "10"))
 
@@ -63,7 +62,7 @@ def test_the_slider_and_a_preset_replace_what_was_typed_and_the_wheel_does_not(f
     expect_everywhere(tab, 128, 128, 512)
     entry(tab, "M").click()
     tab.mouse.wheel(0, 120)
-    tab.wait_for_timeout(300)
+    expect(entry(tab, "M")).not_to_be_focused()
     assert entry(tab, "M").input_value() == "128"
     # In one turn of the event loop, so that the size and the press reach the server together.
     entry(tab, "K").evaluate(
@@ -151,3 +150,14 @@ def test_shapes_outlast_a_visit_to_another_page(fake_gpu_server, tab, origin):
         expect(tab.get_by_text("Add run files")).to_be_visible()
         come_back()
         expect(tab.locator("h4")).to_have_text(said)
+
+
+def test_a_tab_that_is_clicked_before_the_last_one_has_come_opens(recorded_server, tab):
+    line = SlowLine(tab)
+    tab.goto(recorded_server)
+    wait_until_drawn(tab)
+    with line.stalled(tab.get_by_role("tab", name="Table").click):
+        tab.get_by_role("tab", name="Conditions").click()
+    tab.get_by_text("The command that repeats this").wait_for()
+    expect(tab.get_by_role("tab", selected=True)).to_have_text("Conditions")
+    tab.wait_for_url("**/?tab=conditions")

@@ -5,15 +5,12 @@ import codecs
 import pytest
 
 from gemmscope.runs import report, saved, store
-from tests.dashboard.driving import (
-    serve,
-)
+from tests.dashboard.driving import serve, wait_until_drawn
 from tests.example_runs import HOSTILE, sweep, with_hostile_names
 from tests.program.read.writing import api_call, lt_call
 
 pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
@@ -48,6 +45,7 @@ def test_a_log_is_uploaded_measured_and_reopened_by_its_link(fake_gpu_server, ta
     expect(tab.get_by_text("2 distinct shapes in 4 calls")).to_be_visible()
     verdict = tab.locator("h4")
     expect(verdict).to_contain_text("that 2 shapes take")
+    wait_until_drawn(tab)
     said = verdict.inner_text()
     export(tab, "Save to Runs")
     link = tab.locator("code", has_text="?run=").inner_text()
@@ -89,6 +87,8 @@ def test_a_downloaded_report_draws_offline(recorded_server, tab, tmp_path):
 def test_a_run_is_uploaded_named_opened_and_deleted(empty_server, tab):
     def tick_the_first_row():
         grid = tab.locator("[data-testid=stDataFrame]").first
+        # The grid is a canvas, which takes clicks once it has rows.
+        grid.locator("td").first.wait_for(state="attached")
         grid.hover(position={"x": 16, "y": 52})
         grid.click(position={"x": 16, "y": 52}, delay=100)
         expect(tab.get_by_role("button", name="Open run")).to_be_enabled()

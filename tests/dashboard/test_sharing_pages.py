@@ -12,6 +12,7 @@ from tests.dashboard.driving import (
     open_tab,
     sent_to,
     settle,
+    tabs,
     verdict,
     wait_until_drawn,
     words,
@@ -88,7 +89,7 @@ def test_without_a_gpu_find_the_best_opens_on_the_recording_of_the_same_pair(no_
 
 def test_without_a_gpu_find_the_best_never_shows_the_winner_of_other_work(no_gpu):
     step = open_page("overlap", pair="cuBLAS f64 + cuBLAS f32, 128×128×512", at="256×256×1024")
-    assert "Find the best" not in [tab.label for tab in step.tabs]
+    assert "Find the best" not in tabs(step)
     app = open_page("overlap", view="best", arranged="cuBLAS f64 + cuBLAS f32, 256×256×1024")
     assert "There is no recording for" in words(app.info) and not verdict(app)
     assert verdict(control(app, "arranged").set_value("cuBLAS f64 + cuBLAS f32, 4096³").run())

@@ -16,6 +16,7 @@ from tests.dashboard.driving import (
     jobs,
     open_page,
     settle,
+    tabs,
     words,
 )
 
@@ -46,7 +47,7 @@ def test_live_gives_a_link_and_run_then_measures_the_whole_run(fake_gpu):
     assert app.code[-1].value.endswith(f"?run={frame.id}")
     settle(button(app, "Stop").click().run())
     settle(button(app, "Run").click().run())
-    assert "--curve" in command(app) and "Find the best" in [tab.label for tab in app.tabs]
+    assert "--curve" in command(app) and "Find the best" in tabs(app)
     assert sorted("--curve" in entry.command for entry in saved.entries()) == [False, True]
 
 
@@ -98,4 +99,4 @@ def test_find_the_best_shows_the_winners_command_and_takes_only_gemms(fake_gpu):
     app = settle(button(open_page("overlap", view="best"), "Run").click().run())
     assert any(code.value.startswith("gemmscope overlap ") for code in app.code)
     assert "press Back to the timeline" in words(control(app, "a_kernel").set_value("h2d").run().error)
-    assert "Find the best" not in [tab.label for tab in open_page("overlap", a_kernel="h2d").tabs]
+    assert "Find the best" not in tabs(open_page("overlap", a_kernel="h2d"))

@@ -6,6 +6,7 @@ from gemmscope.program.advise.spec import AdviseSpec
 from gemmscope.program.trace.spec import Process
 from gemmscope.runs import saved, store
 from tests.dashboard.driving import (
+    SlowLine,
     control,
     open_page,
     sent_to,
@@ -81,10 +82,14 @@ def test_an_uploaded_long_trace_zooms_to_single_kernels_and_back(tab, recorded_s
     def choose(name, content):
         tab.set_input_files("input[type=file]", {"name": name, "mimeType": "application/json", "buffer": content})
 
+    line = SlowLine(tab)
     tab.goto(f"{recorded_server}/trace")
-    choose("long.json", store.dumps(traces.run(traces.loop(20_000))))
-    tab.get_by_role("tab", name="Whole trace").click()
+    wait_until_drawn(tab)
+    with line.stalled(lambda: choose("long.json", store.dumps(traces.run(traces.loop(20_000)))), at="Remove long"):
+        # This is still the bar of the recorded trace, which has other tabs.
+        tab.get_by_role("tab", name="Whole trace").click()
     tab.get_by_text("Height is the share").wait_for()
+    wait_until_drawn(tab)
     area = tab.locator(".js-plotly-plot .nsewdrag").first
     box = area.bounding_box()
     tab.mouse.move(box["x"] + 300, box["y"] + 30)
@@ -92,10 +97,11 @@ def test_an_uploaded_long_trace_zooms_to_single_kernels_and_back(tab, recorded_s
     tab.mouse.move(box["x"] + 330, box["y"] + 30, steps=4)
     tab.mouse.up()
     tab.get_by_text("Zoomed to").wait_for()
+    wait_until_drawn(tab)
     first, last = tab.evaluate("document.querySelector('.js-plotly-plot')._fullLayout.xaxis.range")
     assert 20 < first < last < first + 10
-    # A redraw between the two clicks would part them.
-    wait_until_drawn(tab)
+    # Plotly times the two clicks as it handles them, which a busy machine can do far apart.
+    tab.locator(".js-plotly-plot").evaluate("plot => (plot._mouseDownTime = 0, plot._context.doubleClickDelay = 1e6)")
     area.dblclick()
     tab.get_by_text("Zoomed to").wait_for(state="detached")
     tab.wait_for_function("document.querySelector('.js-plotly-plot')._fullLayout.xaxis.range[1] >= 99")
