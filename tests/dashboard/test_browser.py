@@ -34,7 +34,7 @@ def test_every_page_fits_one_screen_and_asks_no_other_server_for_anything(record
     tab.get_by_role("combobox").first.click()
     tab.get_by_role("option").first.wait_for()
     parts = "[...document.querySelectorAll('[role=option], [role=option] *')]"
-    tab.wait_for_function(f"{parts}.every(part => part.scrollWidth <= part.clientWidth + 1)", timeout=10_000)
+    tab.wait_for_function(f"{parts}.every(part => part.scrollWidth <= part.clientWidth + 1)")
     assert [url for url in requests if not url.startswith((recorded_server, "blob:", "data:"))] == []
 
 
@@ -50,8 +50,13 @@ def test_the_summary_image_is_saved_and_copied_and_a_chart_is_saved_alone(record
         assert picture.getchannel("A").getextrema() == (255, 255) and picture.getpixel((1, 1))[0] == 255
         assert (213, 94, 0, 255) in (colour for _, colour in picture.getcolors(2**20)), "no tensor-core bar"
     assert pictures["Save image"].size == (1600, 900)
-    tab.get_by_role("button", name="Copy image").click()
-    tab.get_by_role("button", name="Copied").wait_for()
+    copy = tab.get_by_role("button", name="Copy image")
+    # The button says how it went for a moment only.
+    copy.evaluate(
+        "copy => new MutationObserver(() => (window.said ??= copy.innerText)).observe(copy, {childList: true})"
+    )
+    copy.click()
+    assert tab.wait_for_function("window.said").json_value() == "Copied"
     copied = """async () => {
         const [item] = await navigator.clipboard.read();
         const picture = await createImageBitmap(await item.getType("image/png"));
@@ -73,7 +78,7 @@ def test_live_redraws_and_keeps_the_zoom(fake_gpu_server, tab):
     seen = tab.evaluate(frames)
     tab.wait_for_function(f"{frames} >= {seen + 2}")
     tab.mouse.up()
-    tab.wait_for_function("document.querySelector('.gemmscope-plot').layout.xaxis.range[0] > 0", timeout=5000)
+    tab.wait_for_function("document.querySelector('.gemmscope-plot').layout.xaxis.range[0] > 0")
     zoom, seen = timeline.evaluate("plot => plot.layout.xaxis.range"), tab.evaluate(frames)
     tab.wait_for_function(f"{frames} >= {seen + 4}")
     assert timeline.evaluate("plot => plot.layout.xaxis.range") == zoom

@@ -18,6 +18,7 @@ from tests.dashboard.driving import (
     settle,
     start_page,
     verdict,
+    wait_for,
     words,
 )
 from tests.fakes.work import SLOW
@@ -25,6 +26,10 @@ from tests.fakes.work import SLOW
 
 def points_in(log):
     return [(name, float(began), float(ended)) for name, began, ended in map(str.split, log.read_text().splitlines())]
+
+
+def frames_in(log):
+    return sum(name == "overlap" for name, *_ in points_in(log))
 
 
 @pytest.mark.browser
@@ -44,26 +49,27 @@ def test_in_a_browser(browser, cli, fake_gpu, tmp_path, monkeypatch):
         live.goto(url)
         live.get_by_text("Live", exact=True).click()
         live.get_by_text("Live: this frame").wait_for()
-        stopped = sweep_tab("1..200%2B1")
+        stopped = sweep_tab("1..256%2B1")
         stopped.get_by_text("press Run").wait_for()
         stopped.get_by_role("button", name="Run", exact=True).click()
         others = {n: sweep_tab(f"{n - 4}..{n}%2B1") for n in (111, 222, 333)}
         status, table, _ = cli("gemm", f"cublas:f16:{SLOW}x444x64", "--csv")
         assert status == 0 and f"{SLOW},444,64" in table
+        stopped.locator("h4").wait_for()
         stopped.get_by_role("button", name="Stop").click()
         stopped.get_by_text("Stopped. The points so far are saved").wait_for()
         for n, tab in others.items():
             tab.wait_for_function("document.querySelector('.gemmscope-plot')?.data?.[0].x.length == 5")
             assert tab.evaluate("document.querySelector('.gemmscope-plot').data[0].x") == list(range(n - 4, n + 1))
 
-        frames = len(points_in(log))
-        live.wait_for_timeout(4000)
-        assert len(points_in(log)) > frames
+        seen = frames_in(log)
+        wait_for(lambda: frames_in(log) > seen)
         live.close()
+        seen = frames_in(log)
         time.sleep(2)
+        # One frame was being measured, and the tab's last request may have been on its way.
+        assert frames_in(log) <= seen + 2
         points = points_in(log)
-        time.sleep(2)
-        assert points_in(log) == points
     assert all(earlier[2] <= later[1] for earlier, later in itertools.pairwise(points))
 
 
@@ -85,10 +91,7 @@ def test_tabs_see_that_they_wait_and_get_their_own_results(real, request):
     card = jobs(open_page("throughput", sizes="1", **query))[0].run.conditions.card
     with held_once_free(card.uuid):
         tabs = {n: start_page("throughput", sizes=f"{n},{n + 1}", **query) for n in (8, 16, 24, 32, 40)}
-        until_waiting = time.monotonic() + 30
-        while not all(jobs(tab)[0].waiting for tab in tabs.values()):
-            assert time.monotonic() < until_waiting
-            time.sleep(0.01)
+        wait_for(lambda: all(jobs(tab)[0].waiting for tab in tabs.values()))
         assert all("Waiting: " in words(tab.run().caption) for tab in tabs.values())
         assert "Stopped" in words(settle(button(tabs.pop(40), "Stop").click().run()).caption)
     for n, tab in tabs.items():

@@ -6,7 +6,7 @@ from streamlit.testing.v1 import AppTest
 from dashboard import gpus, monitor
 from gemmscope.questions.monitor.shared import SharedWatcher
 from gemmscope.runs import saved
-from tests.dashboard.driving import button, verdict
+from tests.dashboard.driving import button, verdict, wait_for
 
 pytest.importorskip("pynvml")
 from tests.fakes.nvml import Gpu, install
@@ -36,9 +36,14 @@ def test_the_page_watches_as_it_opens_and_saves_what_it_shows(app):
 
 
 def test_a_selected_stretch_stays_while_samples_come(app, monkeypatch):
-    monkeypatch.setattr(monitor.chart, "zoom", lambda revision: (0.05, 0.1))
+    def samples():
+        return monitor._shared._watcher.run().results[0].samples
+
+    middle_s = samples()[0].time_s - samples()[0].seconds / 2
+    monkeypatch.setattr(monitor.chart, "zoom", lambda revision: (middle_s, middle_s + 1e-6))
     button(app.run(), "Save to Runs, and get a link").click().run()
-    time.sleep(0.3)
+    taken = len(samples())
+    wait_for(lambda: len(samples()) > taken)
     (entry,) = saved.entries()
     assert len(saved.load(entry.id).results[0].samples) == 1
     assert app.run().session_state["run-id"][1] == entry.id

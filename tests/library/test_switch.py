@@ -1,5 +1,6 @@
 """What use_hybrid and matmul do to PyTorch's dispatcher, autograd and compiler, with the CPU in the GPU's place."""
 
+import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -43,11 +44,14 @@ def test_large_calls_are_offered_until_the_last_user_leaves(cpu_switch, offered,
     assert not capfd.readouterr().err
 
 
-def test_it_rests_in_a_program_of_small_gemms_but_never_after_a_large_one(cpu_switch):
+def test_it_rests_in_a_program_of_small_gemms_but_never_after_a_large_one(cpu_switch, monkeypatch):
+    may_end, wait = threading.Event(), threading.Timer.run
+    monkeypatch.setattr(threading.Timer, "run", lambda timer: may_end.wait(60) and wait(timer))
     with switch.HybridInUse(cpu_switch):
         for _ in range(256):
             assert (SMALL @ SMALL == 2).all()
         assert not cpu_switch.is_in_place
+        may_end.set()
         cpu_switch._timer.join()
         assert LARGE.half() @ LARGE.half() == 7
         for _ in range(2000):

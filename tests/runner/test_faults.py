@@ -64,6 +64,7 @@ def test_stop_answers_while_a_kernel_spins(queue):
     wait_for_first_point(job)
     time.sleep(0.2)
     queue.stop(job)
-    run = finish(job, 2)
+    # Beside other tests, the fake's worker may take any time to be killed. Its kernel would hang for longer still.
+    run = finish(job, 2 if worker.BACKEND.endswith("faulty") else WITH_A_NEW_WORKER)
     assert (len(run.results), run.failures, run.complete) == (1, (), False)
     assert finish(queue.submit(spec_of(128)), WITH_A_NEW_WORKER).results

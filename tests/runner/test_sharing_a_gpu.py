@@ -28,6 +28,26 @@ def queue(fake_gpu):
     first.close()
 
 
+@pytest.fixture
+def log(monkeypatch):
+    """The K of each point, in the order in which they were handed to a worker."""
+    tags, call = [], worker.Worker.call
+
+    def noting(self, name, *arguments, **options):
+        if name == "measure":
+            tags.append(arguments[-1].gemms[0].k)
+        return call(self, name, *arguments, **options)
+
+    monkeypatch.setattr(worker.Worker, "call", noting)
+    return tags
+
+
+def turns_of(tag, log):
+    """Between the first and the last point of the other jobs."""
+    others = [turn for turn, seen in enumerate(log) if seen != tag]
+    return log[others[0] : others[-1]].count(tag)
+
+
 def slow_spec(points, tag):
     """Points of 0.2 s each, marked by their K."""
     return GemmListSpec(gemms=tuple(Gemm.parse(f"cublas:f16:{SLOW}x{n + 1}x{tag}") for n in range(points)))
@@ -47,16 +67,17 @@ def gone(process):
         return True
 
 
-def test_five_tabs_take_turns_and_each_gets_its_own_results(queue):
-    long, *short = [queue.submit(slow_spec(2 if tag > 1 else 30, tag)) for tag in range(1, 6)]
-    assert all(job.waiting for job in short)
-    queue.stop(short.pop())
+def test_five_tabs_take_turns_and_each_gets_its_own_results(queue, log):
+    with hold_gpu(queue.card.uuid, "a colleague"):
+        long, *short = [queue.submit(slow_spec(2 if tag > 1 else 60, tag)) for tag in range(1, 6)]
+        assert all(job.waiting for job in short)
+        queue.stop(short.pop())
     for job in short:
         assert job.wait(30) and job.run.complete
         assert [timing.gemm for timing in job.run.results] == list(job.spec.gemms)
-    assert long.active and long.progress[0] <= 6
     queue.stop(long)
-    assert long.wait(2) and not long.run.complete and not long.run.failures
+    assert long.wait(30) and not long.run.complete and not long.run.failures
+    assert turns_of(1, log) <= 3
 
 
 def test_a_stopped_point_ends_after_its_next_sample_and_keeps_its_worker(monkeypatch):
@@ -67,7 +88,7 @@ def test_a_stopped_point_ends_after_its_next_sample_and_keeps_its_worker(monkeyp
         until(lambda: long.run)
         time.sleep(0.1)
         queue.stop(long, grace_seconds=60)
-        assert long.wait(5) and not (long.error or long.run.results or long.run.failures)
+        assert long.wait(30) and not (long.error or long.run.results or long.run.failures)
         assert queue._worker.call("os:getpid") == before
         assert (following := queue.submit(slow_spec(1, 1))).wait(30) and following.run.results
 
@@ -77,21 +98,19 @@ def test_a_job_waits_for_another_process_and_can_be_stopped_meanwhile(queue):
         stopped, patient = queue.submit(slow_spec(1, 1)), queue.submit(slow_spec(1, 2))
         until(lambda: stopped.holder == "a colleague")
         queue.stop(stopped)
-        assert stopped.wait(2) and stopped.run is None
+        assert stopped.wait(30) and stopped.run is None
         assert not patient.wait(0.5) and patient.waiting
     assert patient.wait(30) and patient.run.complete
 
 
-def test_a_long_job_does_not_starve_another_process(queue):
+def test_a_long_job_does_not_starve_another_process(queue, log):
     other = open_queues()[0]
     try:
         long = queue.submit(slow_spec(60, 1))
         until(lambda: long.progress[0])
-        before = long.progress[0]
         assert other.submit(slow_spec(2, 2)).wait(30)
-        assert long.progress[0] - before <= 6
         queue.stop(long)
-        assert long.wait(2)
+        assert long.wait(30) and not long.run.complete and turns_of(1, log) <= 3
     finally:
         other.close()
 
@@ -99,9 +118,9 @@ def test_a_long_job_does_not_starve_another_process(queue):
 def test_an_idle_worker_exits_and_the_next_call_starts_another(monkeypatch):
     monkeypatch.setattr(worker, "IDLE_SECONDS", 0.3)
     idle = worker.Worker()
-    first = psutil.Process(idle.call("os:getpid"))
-    until(lambda: gone(first))
-    assert idle.call("os:getpid") != first.pid
+    first = idle.call("os:getpid")
+    until(lambda: not psutil.pid_exists(first))
+    assert idle.call("os:getpid") != first
     idle.close()
 
 
@@ -109,8 +128,8 @@ def test_a_worker_killed_while_idle_costs_no_point():
     idle = worker.Worker()
     first = psutil.Process(idle.call("os:getpid"))
     first.kill()
-    until(lambda: not first.is_running())
-    time.sleep(1)  # loky collects the exit status before it marks the pool as broken.
+    # loky collects the exit status before it marks the pool as broken.
+    until(lambda: idle._executor._flags.broken)
     assert idle.call("os:getpid") != first.pid
     idle.close()
 

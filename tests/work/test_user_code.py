@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import threading
 
 import pytest
 
@@ -114,10 +115,13 @@ def test_an_error_names_its_line(write, text, message):
 
 
 def test_a_hang_names_its_line(write, monkeypatch):
-    causes = []
+    causes, hanging, given_up, wait = [], threading.Event(), threading.Event(), threading.Timer.run
     monkeypatch.setattr(user_code, "PATIENCE_SECONDS", 0.1)
-    monkeypatch.setattr("gemmscope.core.interruption.give_up", causes.append)
-    write("import time\n\ntime.sleep(0.6)\n")
+    # On a busy machine the file may take longer than that to get to its line.
+    monkeypatch.setattr(threading.Timer, "run", lambda timer: hanging.wait(60) and wait(timer))
+    monkeypatch.setattr("builtins.hang", lambda: (hanging.set(), given_up.wait(60)), raising=False)
+    monkeypatch.setattr("gemmscope.core.interruption.give_up", lambda cause: (causes.append(cause), given_up.set()))
+    write("import time\n\nhang()\n")
     user_code.functions()
     assert causes == ["mine.py:3: it had not finished after 0.1 s, so it hangs or is still compiling"]
 

@@ -65,7 +65,10 @@ def test_ctrl_c_is_not_blamed_on_the_remedy(advise):
 def test_a_shell_script_does_not_go_on_with_the_trials_weights(advise, tmp_path):
     (tmp_path / "job.sh").write_text(f"#!/bin/sh\n{sys.executable} job.py\ntouch uploaded")
     (tmp_path / "job.sh").chmod(0o755)
-    done = advise("--try", "--csv", "./job.sh", ending="send('done', pid=os.getpid(), is_rank=False); time.sleep(1)")
+    ending = """shell, until = os.getppid(), time.monotonic() + 30
+send('done', pid=os.getpid(), is_rank=False)
+while os.getppid() == shell and time.monotonic() < until: time.sleep(0.01)"""
+    done = advise("--try", "--csv", "./job.sh", ending=ending)
     row = next(csv.DictReader(done.stdout.splitlines()))
     assert (done.returncode, row["evidence"], float(row["step_ms_after"])) == (0, "trial", 30)
     assert not (tmp_path / "uploaded").exists()

@@ -3,7 +3,7 @@ import pytest
 from gemmscope.program.trials import reading, text
 from tests.program.trials.running import PROGRAMS, reports, run
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.torch
 
 PACED = PROGRAMS / "paced.py"
@@ -36,8 +36,8 @@ def test_remedies_that_pay_are_kept_and_the_others_named(tried):
 def test_both_totals_are_measured(tried):
     _, trials = tried
     totals = trials.baseline.ms, trials.same_precision.after.ms, trials.everything.after.ms
-    # A busy machine wakes a sleeping program late.
-    assert totals == pytest.approx((100, 70, 25), abs=12)
+    # With a GPU the program really sleeps, and a busy machine wakes it late.
+    assert totals == pytest.approx((100, 70, 25), abs=12 if torch.version.cuda else 0.01)
     assert trials.same_precision.on == ("channels_last",)
     assert trials.same_precision.total_output_change < 1e-3 < trials.everything.total_output_change < 0.05
 

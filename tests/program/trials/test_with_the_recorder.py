@@ -11,7 +11,8 @@ from tests.program.record import stand_ins
 torch = pytest.importorskip("torch")
 pytestmark = [pytest.mark.torch, pytest.mark.skipif(bool(torch.version.cuda), reason="needs PyTorch's CPU build")]
 
-SCRIPT = """import ctypes, time, torch
+# By the program's clock a step takes 50 ms, however busy the machine is.
+SCRIPT = """import ctypes, time, torch; step, time.perf_counter = 0, lambda: step / 20
 cuda = ctypes.CDLL("libcublasLt.so")
 cuda.cuInit(), cuda.create_context()
 class Product(torch.autograd.Function):
@@ -21,7 +22,7 @@ class Net(torch.nn.Linear):
         return Product.apply(super().forward(x))
 net = Net(4, 4)
 optimizer = torch.optim.SGD(net.parameters(), lr=0)
-for _ in range(20):
+for step in range(20):
     net(torch.ones(4)).sum().backward()
     time.sleep(0.05)
     optimizer.step()
@@ -43,5 +44,5 @@ def test_steady_steps_get_their_lines_and_later_work_is_recorded_again(tmp_path,
         ("Product", "", "Net", "job.py:5"),
         ("ProductBackward", "backward", "Net", "job.py:8"),
     }
-    assert followed.untraced_step.ms == pytest.approx(50, rel=0.3)
+    assert followed.untraced_step.ms == pytest.approx(50)
     assert len(trace.pauses) == 1 and {traced.gemm.m for traced in trace.gemms} == {128, 64}

@@ -11,6 +11,22 @@ DEVICE = "cuda" if torch.version.cuda else "cpu"
 FAULTS = sys.argv[2:]
 
 
+class Clock:
+    """Only the steps move it, so they take the same time on a busy machine."""
+
+    seconds = 0.0
+
+    def advance(self, seconds):
+        self.seconds += seconds
+
+
+if DEVICE == "cpu":
+    clock = Clock()
+    time.perf_counter, pass_time = lambda: clock.seconds, clock.advance
+else:
+    pass_time = time.sleep
+
+
 class Poison(torch.autograd.Function):
     @staticmethod
     def forward(context, x):
@@ -60,7 +76,7 @@ def main():
             loss = nn.functional.mse_loss(model(x), x.flatten(1)[:, :64])
             loss.backward()
             assert loss.isfinite() and net.body[1].running_mean.isfinite().all()
-            time.sleep(max(0, began + seconds(net, optimizer) / 2 - time.perf_counter()))
+            pass_time(max(0, began + seconds(net, optimizer) / 2 - time.perf_counter()))
             optimizer.step()
             optimizer.zero_grad()
         print(f"{seconds(net, optimizer) * 500:.0f} ms")
