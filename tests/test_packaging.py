@@ -18,7 +18,7 @@ PROJECT = tomllib.loads((APP_DIR / "pyproject.toml").read_text())["project"]
 
 
 def requirements(extra):
-    """Without the recorder's C compiler, which is large, and which nothing here uses."""
+    """Without the recorder's C compiler, which is large. The system's builds it here."""
     return [line for line in PROJECT["optional-dependencies"][extra] if not line.startswith("ziglang")]
 
 
@@ -124,7 +124,8 @@ def test_an_installed_copy_works_outside_the_checkout(source, wheel, tmp_path, t
     from tests.dashboard.driving import free_port, wait_for_port
 
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    outside = {"cwd": tmp_path, "env": environment | {"CUDA_VISIBLE_DEVICES": ""}}
+    environment |= {"CUDA_VISIBLE_DEVICES": "", "GEMMSCOPE_CACHE_DIR": str(tmp_path / "cache")}
+    outside = {"cwd": tmp_path, "env": environment}
     subprocess.run([*UV, "venv", "--python", sys.executable, "env"], check=True, **outside)
     oldest = ["--resolution", "lowest-direct", wheel, *PROJECT["dependencies"], *requirements("cuda12")]
     wanted = oldest if source.startswith("wheel") else [f"git+{APP_DIR.as_uri()}"]
@@ -137,6 +138,9 @@ def test_an_installed_copy_works_outside_the_checkout(source, wheel, tmp_path, t
     else:
         doctor = subprocess.run(["env/bin/gemmscope", "doctor"], capture_output=True, text=True, **outside)
         assert doctor.returncode == 1 and "it is not installed" in doctor.stdout
+    code = "import ctypes; from gemmscope.program.record.build import library; ctypes.CDLL(library()).gemmscope_pause"
+    subprocess.run(["env/bin/python", "-c", code], check=True, **outside)
+    assert list((tmp_path / "cache").rglob("libgemmscope.so"))
     recorded = next(APP_DIR.glob("data/runs/sweep-*.json"))
     subprocess.run(["env/bin/gemmscope", "report", recorded, "-o", "report.html"], check=True, **outside)
 
