@@ -3,15 +3,12 @@ import re
 import shlex
 
 import pytest
-import typer
 
 from docs import examples
 from gemmscope import catalog
-from gemmscope.cli import _app
 from gemmscope.core.paths import APP_DIR, DATA_DIR, RECORDED_DIR
-from gemmscope.core.stream import StreamSpec
-from gemmscope.questions.sweep.spec import parse_series
 from gemmscope.runs import store
+from tests import command_lines
 
 
 def anchors(page):
@@ -44,18 +41,8 @@ def test_every_example_shows_what_its_recording_prints(page):
 
 @every_page
 def test_every_command_parses(page, monkeypatch):
-    monkeypatch.setattr("gemmscope.core.user_file.use", lambda file: None)
-    monkeypatch.setenv("GEMMSCOPE_LOAD", "mine.py")
     for arguments in commands(page):
-        group = typer.main.get_command(_app(arguments))
-        if not arguments or arguments[0].startswith("-"):
-            group.make_context("gemmscope", arguments)
-        elif arguments[1:]:
-            group.commands[arguments[0]].make_context(arguments[0], arguments[1:])
-            for notation in (word for word in arguments if re.match(r"\w+:\w", word)):
-                (parse_series if arguments[0] == "sweep" else StreamSpec.parse)(notation)
-        else:
-            assert arguments[0] in group.commands
+        command_lines.parse(arguments, monkeypatch)
 
 
 @every_page

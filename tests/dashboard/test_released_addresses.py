@@ -1,16 +1,22 @@
-"""Each line of addresses-0.2.0.tsv has a page, a query, and what release 0.2.0 measured for it."""
+"""Each line of addresses-0.2.0.tsv has a page, a query, and what release 0.2.0 measured for it.
+
+Each line of links-0.3.0.tsv has a run of that release, and the link that it gave to it.
+"""
 
 import shlex
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from dashboard import measuring
 from gemmscope import catalog
 from gemmscope.core.paths import APP_DIR
-from tests.dashboard.driving import command, open_page, start_page
+from gemmscope.runs import saved, store
+from tests.dashboard.driving import command, open_page, start_page, verdict
+from tests.example_runs import RELEASED
 
 ADDRESSES = [line.split("\t") for line in (APP_DIR / "tests/released/addresses-0.2.0.tsv").read_text().splitlines()]
+LINKS = [line.split("\t") for line in (APP_DIR / "tests/released/links-0.3.0.tsv").read_text().splitlines()]
 
 
 def test_they_open_the_same_settings(fake_gpu, monkeypatch):
@@ -32,7 +38,20 @@ def test_they_open_the_same_settings(fake_gpu, monkeypatch):
         ("modes", {"dtype": "f64", "at": "1024³"}, "modes cublas:f64:1024"),
         ("pipes", {"part": "mix", "recorded": "dmma + dfma"}, "pipes mix dmma dfma"),
         ("trace", {"trace": "trace-cholesky"}, "trace cholesky.py"),
+        (
+            "runs",
+            {"view": "compare", "a": "sweep-square-h200", "b": "sweep-square-h100", "noise": "5.0"},
+            "compare sweep-square-h200 sweep-square-h100 --noise 5",
+        ),
+        ("overlap", {"view": "best", "arranged": "cuBLAS f64 + cuBLAS f32, 4096³"}, "arrange cublas:f64:4096 "),
     ],
 )
 def test_they_open_the_same_recording(no_gpu, module, query, expected):
     assert command(open_page(module, **query)).startswith(f"gemmscope {expected}")
+
+
+@pytest.mark.parametrize(("file", "link"), LINKS)
+def test_a_link_opens_its_saved_run(no_gpu, file, link):
+    saved.keep(run := store.loads(RELEASED[f"released-0.3.0/{file}"]))
+    app = open_page(urlsplit(link).path[1:] or "overlap", **parse_qs(urlsplit(link).query), tab="conditions")
+    assert verdict(app) and command(app) == run.command and not app.error

@@ -3,7 +3,7 @@
 import shlex
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PlainSerializer, model_validator
 
 from gemmscope.core.base import Frozen
 from gemmscope.core.gemm import Gemm
@@ -119,6 +119,13 @@ class Copy(NamedTuple):
     queued_ns: _Count = 0
     origin: _OriginIndex = NO_ORIGIN
 
+    def stored(self) -> tuple[object, ...]:
+        """Without the last two where they are unknown, so that a run of 0.3.0 keeps its id and its link."""
+        return self[:-2] if self[-2:] == (0, NO_ORIGIN) else self[:]
+
+
+_StoredCopy = Annotated[Copy, PlainSerializer(Copy.stored, when_used="json")]
+
 
 class Origin(NamedTuple):
     """What in a PyTorch program is behind a launch, a copy or a wait. Any part may be unknown, and is then empty."""
@@ -204,7 +211,7 @@ class Trace(Frozen):
     """A column of indices into `gemms`, or NO_GEMM. Empty where no launch has a known shape."""
     graphed: Annotated[tuple[Literal[0, 1], ...], Field(max_length=MOST_RECORDS)] = ()
     """A column that is 1 for the kernels of CUDA graphs. Empty where there were none."""
-    copies: Annotated[tuple[Copy, ...], Field(max_length=MOST_RECORDS)] = ()
+    copies: Annotated[tuple[_StoredCopy, ...], Field(max_length=MOST_RECORDS)] = ()
     processes: tuple[Process, ...] = ()
     """Empty for a single process. Otherwise each stream belongs to one of them."""
     notes: Annotated[tuple[_Note, ...], Field(max_length=12)] = ()
