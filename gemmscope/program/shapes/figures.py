@@ -72,7 +72,9 @@ def table(run: ShapesRun) -> pd.DataFrame:
     measured = pd.DataFrame(_measured(row, card, total_us) for row in rows)
     first = ["name", "m", "n", "k", "dtype", "layout", "batch", "count"]
     conditions = measured_under.of_timings([row.timing for row in rows], run.spec.method)
-    return pd.concat([asked[first], measured, asked.drop(columns=first), conditions], axis=1)
+    # Newer keys go last, so that a script which reads released columns by position keeps working.
+    keys, newer = asked.loc[:, :"workspace"].drop(columns=first), asked.loc[:, "workspace":].iloc[:, 1:]
+    return pd.concat([asked[first], measured, keys, conditions, newer], axis=1)
 
 
 def without_unused(table: pd.DataFrame) -> pd.DataFrame:
