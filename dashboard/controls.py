@@ -70,7 +70,7 @@ def call_keys(prefix: str, kernel: str, dtype: Dtype | None) -> Fields:
         "scaling": (lambda name: widgets.choice("FP8 scaling", name, get_args(Scaling))) if fp8 else None,
         "fastaccum": (lambda name: widgets.toggle("FP8 fast accumulation", name)) if fp8 else None,
     }
-    taken = {key: draw for key, draw in offered.items() if draw and key in entry_of(kernel).keys}
+    taken = {key: draw for key, draw in offered.items() if draw and key in entry_of(kernel).keys_in(dtype)}
     fields, columns = {}, st.columns(2, gap="xsmall")
     for index, (key, draw) in enumerate(taken.items()):
         with columns[index % 2]:

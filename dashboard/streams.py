@@ -136,7 +136,7 @@ def _stream(name: str, default: Gemm, common_size: Fields | None, bare: bool) ->
             if "host" in entry_of(fields["kernel"]).keys:
                 fields["host"] = widgets.radio("Host memory", f"{prefix}host", ["pinned", "pageable"])
             fields["repeat"] = widgets.number("Repeat", f"{prefix}repeat", 1)
-            fields |= {} if bare else _sharing(prefix, entry_of(fields["kernel"]).keys)
+            fields |= {} if bare else _sharing(prefix, entry_of(fields["kernel"]).keys_in(fields.get("dtype")))
         if hidden:
             # More is closed at first, and the winner's timeline or a link may have set what it holds.
             what = ", ".join(setting_in_words(name.removeprefix(prefix), value[-1]) for name, value in hidden.items())

@@ -146,14 +146,18 @@ class Gemm(Notated):
         if self.dtype not in self.entry.oldest:
             raise ValueError(f"{self.kernel} has no {self.dtype}; it has {', '.join(self.entry.oldest)}")
         for key in self._special_keys():
-            if key not in self.entry.keys:
-                takers = ", ".join(kernel for kernel, entry in KERNELS.items() if key in entry.keys)
+            if key not in self.entry.keys_in(self.dtype):
+                if key in self.entry.keys:
+                    raise ValueError(f"{self.kernel} takes no {key} in {self.dtype}")
+                takers = ", ".join(kernel for kernel, entry in KERNELS.items() if key in entry.keys_in(self.dtype))
                 raise ValueError(f"{self.kernel} takes no {key}, which is a setting of {takers}")
         if self.out and self.out not in OTHER_OUTPUTS.get(self.dtype, ()):
             pairs = "; ".join(f"{' or '.join(outputs)} for {dtype}" for dtype, outputs in OTHER_OUTPUTS.items())
             raise ValueError(f"out={self.out} does not go with {self.dtype}. It can be {pairs}")
         if self.dtype != "fp8" and (self.fastaccum or self.scaling != "none"):
             raise ValueError("fastaccum and scaling are settings of fp8")
+        if self.dtype == "fp8" and self.entry.ours and self.layout != "NT":
+            raise ValueError("wgmma reads FP8 only along K, so it takes only the layout NT")
         if self.fastaccum and self.scaling == "block":
             raise ValueError("scaling=block adds each block's product in FP32, so it takes no fastaccum")
         if self.broadcast != "none" and self.batch == 1:

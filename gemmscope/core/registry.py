@@ -45,6 +45,8 @@ class Entry:
     """The module of gemmscope.work whose `prepare` makes it ready to launch."""
     keys: tuple[str, ...] = ("sms", "blocks", "slim", *_OFFSETS)
     """The keys of the notation that it takes, beyond layout, batch and the leading dimensions."""
+    fp8_keys: tuple[str, ...] = ()
+    """Those in fp8, where they differ."""
     persistent: bool = False
     """It sizes its grid by the number of SMs, so in an SM partition it must be told how many it has."""
     cuda_cores_only: bool = False
@@ -58,6 +60,9 @@ class Entry:
         """One of gemmscope's own GEMM kernels, which can write in-kernel timestamps."""
         return self.module == "own"
 
+    def keys_in(self, dtype: Dtype | None) -> tuple[str, ...]:
+        return self.fp8_keys if dtype == "fp8" and self.fp8_keys else self.keys
+
 
 _CUBLAS_KEYS = ("mode", "compute", "sms", "beta", "out", "epilogue", "workspace", "fastaccum", "scaling", "reduction")
 
@@ -65,9 +70,10 @@ _CUBLAS_KEYS = ("mode", "compute", "sms", "beta", "out", "epilogue", "workspace"
 KERNELS: dict[Kernel, Entry] = {
     "wgmma": Entry(
         "tensor cores through TMA and wgmma",
-        {"f16": (9, 0), "bf16": (9, 0)},
+        {"f16": (9, 0), "bf16": (9, 0), "fp8": (9, 0)},
         only_on=(9, 0),
         keys=("sms", "blocks", "slim", *_OFFSETS, *_GROUPS),
+        fp8_keys=("sms", "blocks", "out", "scaling", *_OFFSETS, *_GROUPS),
         persistent=True,
     ),
     "mma": Entry("tensor cores through mma.sync", {"f16": (8, 0), "bf16": (8, 0), "tf32": (8, 0), "f64": (8, 0)}),

@@ -46,6 +46,9 @@ PROBLEM = np.dtype(
     align=True,
 )
 
+# kernels/common/fp8_scales.cuh. The kernel takes two, for A and for B.
+FACTORS = np.dtype([(name, "i8") for name in ("data", "matrix_step", "line_step", "k_step")])
+
 # kernels/common/timestamps.cuh
 STAMP = np.dtype(
     [("block", "u4"), ("sm", "u4")] + [(name, "u8") for name in ("start_ns", "start_cycle", "end_ns", "end_cycle")]

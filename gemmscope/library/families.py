@@ -1,5 +1,6 @@
 """What is particular to each of our kernel families. A new one is a record here, and its line in core/registry.py."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -25,7 +26,7 @@ class Family:
     """Its file on Hopper, where a producer loads through TMA and consumers use wgmma."""
     tma_tilings: tuple[Tiling, ...] = ()
     """On Hopper, in place of `tilings`."""
-    grouped_tilings: tuple[Tiling, ...] = ()
+    grouped_tilings: Mapping[int, tuple[Tiling, ...]] = field(default_factory=dict)
     """For a GEMM with groups."""
     tma_stores: bool = False
     """Its epilogue stages C in shared memory for TMA, which can also store a tile transposed."""
@@ -74,6 +75,30 @@ def _wgmma_grouped_tilings() -> Iterator[Tiling]:
     yield warpgroup_tiling(192, 192, cluster_n=2)
     yield from (warpgroup_tiling(128, n) for n in (256, 192, 128, 64))
     yield from (warpgroup_tiling(64, n) for n in (256, 192, 128, 64, 32))
+
+
+def _fp8_tilings() -> Iterator[Tiling]:
+    """A run beside the accumulators leaves registers for fewer widths. See kernels/wgmma_fp8.cu."""
+    tiling = functools.partial(warpgroup_tiling, k=128)
+    for n in (256, 224, 192, 176, 160, 144, 128, 112, 96, 80, 64, 48, 32):
+        if n >= 128:
+            yield tiling(128, n, cluster=2, cuts=("stream",) if n in (256, 128) else ())
+        if 64 <= n <= 192:
+            yield tiling(128, n, cluster_n=2)
+        yield tiling(128, n, cuts=_BOTH if n in (32, 64, 128) else ())
+    for n in (128, 96, 64):
+        yield from (tiling(192, n, cluster_n=2), tiling(192, n))
+    for n in (192, 160, *range(128, 0, -16)):
+        yield tiling(64, n, cuts=_BOTH if n in (32, 64, 128) else ())
+
+
+def _fp8_grouped_tilings() -> Iterator[Tiling]:
+    tiling = functools.partial(warpgroup_tiling, k=128)
+    yield tiling(128, 256, cluster=2)
+    yield from (tiling(128, n, cluster_n=2) for n in (256, 192, 128))
+    yield tiling(192, 128, cluster_n=2)
+    yield from (tiling(128, n) for n in (256, 192, 128, 64))
+    yield from (tiling(64, n) for n in (192, 128, 64, 32))
 
 
 # hybrid's plain FP32. Each accumulator takes two registers.
@@ -192,10 +217,11 @@ FAMILIES: dict[Kernel, Family] = {
     ),
     "wgmma": Family(
         "wgmma.cu",
-        tilings={2: tuple(_wgmma_tilings())},
+        tilings={2: tuple(_wgmma_tilings()), 1: tuple(_fp8_tilings())},
         slim={2: Tiling(m=64, n=256, k=64, warps_m=4, warps_n=1, stages=4, registers=160, rate=3400)},
+        sources={"fp8": "wgmma_fp8.cu"},
         tma_source="wgmma.cu",
-        grouped_tilings=tuple(_wgmma_grouped_tilings()),
+        grouped_tilings={2: tuple(_wgmma_grouped_tilings()), 1: tuple(_fp8_grouped_tilings())},
         tma_stores=True,
     ),
     "hybrid": Family(

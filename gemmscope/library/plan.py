@@ -120,7 +120,7 @@ def options(gemm: Gemm, sms: int, capability: Capability) -> Iterator[Plan]:
 
 def _transposed_schedules(gemm: Gemm, sms: int, capability: Capability) -> Iterator[Plan]:
     """Tiles are 64, 128 or more rows by any multiple of 16 columns, so C's transpose may fill the waves better."""
-    if gemm.slim or gemm.m == gemm.n or min(gemm.m, gemm.n) <= _LEAST_TRANSPOSED_SIDE:
+    if gemm.slim or gemm.dtype == "fp8" or gemm.m == gemm.n or min(gemm.m, gemm.n) <= _LEAST_TRANSPOSED_SIDE:
         return
     for variant in variants(gemm.kernel, gemm.dtype, transposed(gemm).layout, capability):
         if variant.tiling.m >= _LEAST_TRANSPOSED_SIDE:

@@ -14,6 +14,7 @@ from gemmscope.core.registry import INPUT_BYTES, Capability
 from gemmscope.gpu import loader
 from gemmscope.library import tensor_maps
 from gemmscope.library.arguments import (
+    FACTORS,
     FORECAST_SAMPLES,
     FORECASTING,
     PROBLEM,
@@ -49,6 +50,9 @@ class Addresses(NamedTuple):
     ends: int = 0
     """For a GEMM with groups, the row after each one's last, as int32."""
     stamps: int = 0
+    a_scales: int = 0
+    b_scales: int = 0
+    """FP8's factors: see core/scales.py."""
 
 
 class Scaling(NamedTuple):
@@ -62,7 +66,7 @@ class Scaling(NamedTuple):
 
 
 UNSCALED = Scaling()
-_A, _B, _C, _SCRATCH, _COUNTERS, _ADDEND, _ENDS, _STAMPS = range(len(Addresses._fields))
+_A, _B, _C, _SCRATCH, _COUNTERS, _ADDEND, _ENDS, _STAMPS, _A_SCALES, _B_SCALES = range(len(Addresses._fields))
 
 
 class _Place(NamedTuple):
@@ -212,7 +216,7 @@ class Product:
         self._link(job["partial"], self._scratch["partial"])
         self._link(job["c"], c.place)
         blocks = -(-gemm.batch * gemm.m * gemm.n // _HELPER_THREADS)
-        self._add_helper("sum_splits", (blocks,), (_HELPER_THREADS,), job, ELEMENT=gemm.dtype)
+        self._add_helper("sum_splits", (blocks,), (_HELPER_THREADS,), job, ELEMENT=self._plan.variant.output)
 
     def _add_product(self, plan: Plan, operands: tuple[_Operand, ...], timestamps: bool = False) -> cupy.RawKernel:
         variant = plan.variant
@@ -229,11 +233,20 @@ class Product:
         if variant.stream_k:
             self._link(problem["stream"]["partials"], self._scratch["partial"])
             self._link(problem["stream"]["arrivals"], _Place(_COUNTERS))
-        arguments = (*self._tensor_maps(variant, *operands), problem)
+        arguments = (*self._tensor_maps(variant, *operands), problem, *self._scales())
         self._launches.append(
             Launch(kernel, (plan.grid,), (variant.threads,), arguments, variant.shared_bytes, self._dependent)
         )
         return kernel
+
+    def _scales(self) -> list[np.ndarray]:
+        if self._plan.gemm.dtype != "fp8":
+            return []
+        found = []
+        for layout, buffer in zip(self._plan.gemm.scale_layouts, (_A_SCALES, _B_SCALES), strict=True):
+            found.append(np.array([(0, layout.size, layout.line_step, layout.k_step)], FACTORS))
+            self._link(found[-1]["data"], _Place(buffer))
+        return found
 
     def _tensor_maps(self, variant: Variant, a: _Operand, b: _Operand, c: _Operand) -> list[np.ndarray]:
         """With the boxes of `OperandTile` in kernels/common/ring.cuh and `Staging` in wgmma_epilogue.cuh."""

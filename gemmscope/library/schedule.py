@@ -223,7 +223,8 @@ def whole(gemm: Gemm, variant: Variant, sms: int, capability: Capability) -> Pla
         repacked = (not aligned[1], not aligned[0]) if variant.transposed else (not aligned[0], not aligned[1])
     if variant.family.tma_stores:
         # TMA writes whole 16-byte pieces, so C's rows must end on one as well as start on one.
-        variant = dataclasses.replace(variant, c_aligned=aligned[2] and gemm.n * gemm.widths[2] % 16 == 0)
+        c_aligned = aligned[2] and gemm.n % 8 == 0 and gemm.out != "f32"
+        variant = dataclasses.replace(variant, c_aligned=c_aligned, scaling=gemm.scaling, out=gemm.out)
     length = ceil_div(depth_of(gemm, variant), variant.tiling.k) * variant.tiling.k
     return Plan(gemm, variant, sms, length, variant.blocks_per_sm(capability), repacked)
 

@@ -42,10 +42,10 @@ class Tiling:
         return _BAND_ROWS // (self.m * self.cluster)
 
 
-def warpgroup_tiling(m: int, n: int, cluster: int = 1, cluster_n: int = 1, cuts: Cuts = ()) -> Tiling:
+def warpgroup_tiling(m: int, n: int, cluster: int = 1, cluster_n: int = 1, cuts: Cuts = (), k: int = 64) -> Tiling:
     """A warpgroup for each 64 rows. The registers are an even share of the SM's."""
     registers = {64: 255, 128: 168, 192: 128}[m]
     return Tiling(
-        m=m, n=n, k=64, warps_m=m // 16, warps_n=1, stages=_MOST_TMA_STAGES, registers=registers, rate=4000,
+        m=m, n=n, k=k, warps_m=m // 16, warps_n=1, stages=_MOST_TMA_STAGES, registers=registers, rate=4000,
         cluster=cluster, cluster_n=cluster_n, cuts=cuts,
     )  # fmt: skip

@@ -1,16 +1,22 @@
 """The builds of our own kernels: each one's tile shape, threads, shared memory and macros."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Any
 
-from gemmscope.core.gemm import Layout
+from gemmscope.core.gemm import Layout, Output
 from gemmscope.core.registry import INPUT_BYTES, Capability, Dtype, Kernel
+from gemmscope.core.scales import BLOCK, Scaling
 from gemmscope.library.families import COMPENSATED_TILINGS, FAMILIES, Family
 from gemmscope.library.tiling import Tiling
 
 _KIB = 1024
 _REGISTERS_PER_SM = 65536
+# Of a stage's two barriers, and of an element of C on its way through shared memory.
+_BARRIER_BYTES, _STAGED_BYTES = 16, 2
+# `GroupIndex` in kernels/common/groups.cuh.
+_GROUP_INDEX_BYTES = 136
 # The most that one block may ask for. GPUs that are not listed get the least of any since 8.0.
 _SHARED_LIMITS = {
     (7, 0): 96,
@@ -55,6 +61,9 @@ class Variant:
     """wgmma only: A and B change places, and the tiles are those of C's transpose. `layout` is that product's."""
     grouped: bool = False
     """See kernels/common/groups.cuh."""
+    scaling: Scaling = "none"
+    out: Output | None = None
+    """Those two are FP8's, as in `Gemm`."""
 
     @property
     def family(self) -> Family:
@@ -62,7 +71,7 @@ class Variant:
 
     @property
     def source(self) -> str:
-        return self.family.tma_source if self.tma else self.family.sources.get(self.dtype, self.family.source)
+        return self.family.sources.get(self.dtype, self.family.tma_source if self.tma else self.family.source)
 
     @property
     def entry(self) -> str:
@@ -70,12 +79,17 @@ class Variant:
         marks = {"slim": self.slim, "splitk": self.split_k, "streamk": self.stream_k}
         marks |= {"fallback": self.fallback, "transposed": self.transposed, "grouped": self.grouped}
         tile = f"{self.tiling.m}x{self.tiling.n}"
+        marks |= {f"by_{self.scaling}": self.scaling != "none"}
         return "_".join([self.kernel, self.dtype, tile, *(mark for mark, applies in marks.items() if applies)])
 
     @property
     def element(self) -> Dtype:
         """The type that the kernel loads."""
         return "f16" if self.family.in_parts else self.dtype
+
+    @property
+    def output(self) -> Dtype:
+        return self.out or ("bf16" if self.dtype == "fp8" else self.dtype)
 
     @property
     def threads(self) -> int:
@@ -101,16 +115,20 @@ class Variant:
         ring = tiling.stages * sum(map(self._k_tile_elements, (tiling.m, tiling.n), self.k_major)) * width
         if not self.tma:
             return ring
-        # The barriers take little, but the ring is aligned to 1 KiB.
-        staging = tiling.warps_m * 8 * tiling.n * width if self.family.tma_stores else 0
-        return ring + _KIB + -(-staging // _KIB) * _KIB
+        staging = tiling.warps_m * 8 * tiling.n * _STAGED_BYTES if self.family.tma_stores else 0
+        # `StageFactors` in kernels/common/fp8_scales.cuh.
+        factors = 4 * tiling.m + 16 * -(-tiling.n // math.gcd(tiling.n, BLOCK) // 4) if self.dtype == "fp8" else 0
+        behind = tiling.stages * (_BARRIER_BYTES + factors) + (_GROUP_INDEX_BYTES if self.grouped else 0)
+        # The ring is aligned to 1 KiB.
+        return ring + sum(-(-size // _KIB) * _KIB for size in (staging, behind))
 
     def defines(self, stamps: bool = False) -> dict[str, int | str]:
         tiling = self.tiling
         return {
             "ENTRY": self.entry,
             "ELEMENT": self.element,
-            "OUTPUT": self.dtype,
+            "OUTPUT": self.output,
+            "SCALING": self.scaling,
             "TILE_M": tiling.m,
             "TILE_N": tiling.n,
             "TILE_K": tiling.k,
@@ -170,9 +188,8 @@ def variants(kernel: Kernel, dtype: Dtype, layout: Layout, capability: Capabilit
 
 
 def grouped_variants(kernel: Kernel, dtype: Dtype, layout: Layout, capability: Capability) -> list[Variant]:
-    # The index of the groups is static shared memory, behind which the ring starts on the next KiB.
-    room = shared_limit(capability) - _KIB
-    tilings = FAMILIES[kernel].grouped_tilings
+    room = shared_limit(capability)
+    tilings = FAMILIES[kernel].grouped_tilings[INPUT_BYTES[dtype]]
     fitting = (fitted(Variant(kernel, dtype, layout, tiling, tma=True, grouped=True), room) for tiling in tilings)
     return [variant for variant in fitting if variant]
 

@@ -46,6 +46,9 @@ class OwnGemm:
         )
         if gemm.groups:
             plain = plain._replace(ends=operands.ends.data.ptr)
+        if gemm.scaling != "none":
+            of_a, of_b = (factors.data.ptr for factors in operands.scales or ())
+            plain = plain._replace(a_scales=of_a, b_scales=of_b)
         self._slots = [plain._replace(stamps=slot.data.ptr) for slot in self._stamps] or [plain]
         self._product = Product(self.plan, self._slots[0], ptx_for)
         self.kernel = self._product.kernel

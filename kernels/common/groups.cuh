@@ -87,7 +87,10 @@ __device__ inline void zero_rows_past_groups(const Problem& p) {
         for (u32 column = lane_index(); column < p.n; column += 32) *p.c.at(0, row, column) = {};
 }
 
+// It ends the block's shared memory, in the ring's padding. As static shared memory it would take a whole KiB.
+constexpr int GROUP_INDEX_START = SHARED_BYTES - (GROUPED ? sizeof(GroupIndex) : 0);
+
 __device__ inline GroupIndex& group_index() {
-    __shared__ GroupIndex index;
-    return index;
+    extern __shared__ __align__(1024) char memory[];
+    return *reinterpret_cast<GroupIndex*>(memory + GROUP_INDEX_START);
 }

@@ -214,12 +214,27 @@ public:
         if (release) ring.release(held);
     }
 
+    // Frees a whole tile's K tiles unread.
+    __device__ void pass_over(const Tile& tile) {
+#pragma unroll 1
+        for (int left = ceil_div(tile.k_length, TILE_K); left > 0; --left, cursor.advance()) {
+            ring.wait_until_filled(cursor);
+            __syncwarp();
+            ring.release(cursor.stage);
+        }
+    }
+
     // To read again the last K tiles, which it has not released.
     __device__ void go_back(u32 k_tiles) {
         if (cursor.stage < k_tiles) cursor.stage += STAGES, cursor.parity ^= 1;
         cursor.stage -= k_tiles;
     }
 };
+
+// A group's last tile may have no rows for this warp's warpgroup, which then leaves the tensor cores to the others.
+__device__ inline bool has_no_rows(const Tile& tile, int warp) {
+    return GROUPED && (CONSUMERS > 1 || CLUSTER_M > 1) && __any_sync(~0u, tile.row + warp / 4 * 64 >= tile.row_end);
+}
 
 #if CLUSTER_M * CLUSTER_N > 1
 #define IN_CLUSTERS __cluster_dims__(CLUSTER, 1, 1)

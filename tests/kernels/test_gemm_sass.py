@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gemmscope.core.gemm import Gemm
-from gemmscope.core.registry import KERNELS, why_unavailable
+from gemmscope.core.registry import KERNELS, OWN_KERNELS, why_unavailable
 from gemmscope.gpu import sass
 from gemmscope.library.plan import plan
 from gemmscope.library.variants import grouped_variants, variants
@@ -21,7 +21,7 @@ pytestmark = [pytest.mark.toolkit, pytest.mark.slow]
 HOPPER = (9, 0)
 OTHER_GPUS = [(7, 0), (7, 5), (8, 0), (8, 6), (8, 9), (10, 0), (12, 0)]
 LAYOUTS = ["NT", "NN", "TN", "TT"]
-OWN = [(kernel, dtype) for kernel, entry in KERNELS.items() if kernel != "cublas" for dtype in entry.oldest]
+OWN = [(kernel, dtype) for kernel in OWN_KERNELS for dtype in KERNELS[kernel].oldest if dtype != "fp8"]
 
 
 def known(capabilities):
@@ -67,7 +67,7 @@ def assert_fit_for_its_job(variant, code, capability):
         assert not tensor
         assert ("DFMA" if variant.dtype == "f64" else "FFMA") in mnemonics
     elif variant.tma:
-        assert tensor == {"HGMMA"}
+        assert tensor == {"QGMMA" if variant.dtype == "fp8" else "HGMMA"}
         assert "UTMALDG" in mnemonics
         assert ("UTMASTG" in mnemonics) == variant.c_aligned
         # When the compiler cannot prove that wgmma may run ahead, it waits after every single one.
@@ -119,6 +119,14 @@ def test_hopper(kernel, dtype):
         if "slim" in KERNELS[kernel].keys:
             builds.append((*variants(kernel, dtype, "NT", HOPPER, slim=True), True))
     assert_all_fit(builds, HOPPER)
+
+
+def test_fp8():
+    """The widest tile has the fewest registers to spare."""
+    calls = ("8192:scaling=block", "8192x8191x8192:scaling=row", "16x512x65536:out=f32", "8192:groups=8:scaling=block")
+    builds = [plan(Gemm.parse(f"wgmma:fp8:{call}"), 132, HOPPER).variant for call in calls]
+    assert builds[0].tiling.n == 256
+    assert_all_fit([(variant, variant.split_k) for variant in builds], HOPPER)
 
 
 @pytest.mark.parametrize("capability", OTHER_GPUS, ids=str)

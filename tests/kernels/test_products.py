@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 
 from gemmscope.core.gemm import Gemm
-from gemmscope.core.registry import KERNELS, why_unavailable
+from gemmscope.core.registry import KERNELS, OWN_KERNELS, why_unavailable
 from gemmscope.library.plan import options, plan
 
 pytestmark = pytest.mark.gpu
 
-OWN = [(kernel, dtype) for kernel, entry in KERNELS.items() if kernel != "cublas" for dtype in entry.oldest]
+# FP8 has one layout and its scale factors, and so tests of its own.
+OWN = [(kernel, dtype) for kernel in OWN_KERNELS for dtype in KERNELS[kernel].oldest if dtype != "fp8"]
 LAYOUTS = ["NN", "NT", "TN", "TT"]
 OLDER_CARDS = [(7, 0), (7, 5), (8, 0), (8, 6)]
 STORED_AS = {"f64": np.float64, "f32": np.float32, "tf32": np.float32, "f16": np.float16, "bf16": np.uint16}

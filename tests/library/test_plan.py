@@ -34,7 +34,7 @@ def on_h100(notation):
 )
 def test_every_plan_covers_the_problem_and_fits_the_gpu(runnable, size, layout, batch, sm_count):
     (kernel, dtype, capability), (m, n, k) = runnable, size
-    gemm = Gemm(kernel=kernel, dtype=dtype, m=m, n=n, k=k, layout=layout, batch=batch)
+    gemm = Gemm(kernel=kernel, dtype=dtype, m=m, n=n, k=k, layout="NT" if dtype == "fp8" else layout, batch=batch)
     chosen = plan(gemm, sm_count, capability)
     tiling = chosen.variant.tiling
 
@@ -61,6 +61,7 @@ def test_every_plan_covers_the_problem_and_fits_the_gpu(runnable, size, layout, 
     ("notation", "entry", "launches"),
     [
         ("wgmma:bf16:8192", "wgmma_bf16_128x256", 1),
+        ("wgmma:fp8:8192:scaling=block", "wgmma_fp8_128x256_by_block", 1),
         ("wgmma:f16:4095", "wgmma_f16_128x256", 2),
         ("wgmma:bf16:8192x50257x768", "wgmma_bf16_128x256", 1),
         ("simt:f32:4096:slim=yes", "simt_f32_128x64_slim", 1),
@@ -130,6 +131,9 @@ def test_slim_pairs_fit_one_sm(pair, layout):
         ("wgmma:f16:64", (8, 0), "compute capability 9.0"),
         ("simt:f32:64:sms=133", HOPPER, "132 SMs"),
         ("cublas:f32:64", HOPPER, "cuBLAS"),
+        ("wgmma:fp8:64:layout=NN", HOPPER, "only the layout NT"),
+        ("wgmma:fp8:64:slim=yes", HOPPER, "takes no slim in fp8"),
+        ("wgmma:bf16:64:out=f32", HOPPER, "takes no out, which is a setting of cublas"),
         ("wmma:f16:64:slim=yes", (7, 5), "shared memory"),
         ("simt:f32:2147483647x2147483647x1", HOPPER, "tiles"),
     ],

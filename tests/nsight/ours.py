@@ -18,7 +18,7 @@ stream = timer.plain_stream(0)
 by_entry = {}
 for kernel in sorted(KERNELS.keys() - {"cublas"}):
     for dtype, m, n, k, slim in itertools.product(KERNELS[kernel].oldest, SIZES, SIZES, (63, 4096, 65536), (0, 1)):
-        if "slim" in KERNELS[kernel].keys and not why_unavailable(kernel, dtype, loader.capability()):
+        if "slim" in KERNELS[kernel].keys_in(dtype) and not why_unavailable(kernel, dtype, loader.capability()):
             gemm = Gemm(kernel=kernel, dtype=dtype, m=m, n=n, k=k, slim=slim)
             variant = plan(gemm, loader.sm_count(), loader.capability()).variant
             by_entry.setdefault(variant.entry, (gemm, variant))

@@ -17,6 +17,8 @@ def random_gemm(dice, kind=Gemm):
     dtype = dice.choice(list(COMPUTE_TYPES if kernel == "cublas" else KERNELS[kernel].oldest))
     sizes = {name: dice.choice([1, dice.randint(1, 700), 16 * dice.randint(1, 64)]) for name in "mnk"}
     fields = {"layout": dice.choice(["NN", "NT", "TN", "TT"]), "batch": dice.choice([1, 1, 3])}
+    if (kernel, dtype) == ("wgmma", "fp8"):
+        fields |= {"layout": "NT", "scaling": dice.choice(["none", "tensor", "row", "block"])}
     if kernel == "cublas":
         fields |= {"mode": dice.choice(MODES), "compute": dice.choice(["auto", *COMPUTE_TYPES[dtype]])}
     return kind(kernel=kernel, dtype=dtype, **sizes, **fields)

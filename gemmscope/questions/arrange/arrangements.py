@@ -39,12 +39,12 @@ def slim(pair: Pair, capability: Capability) -> list[Pair]:
 
 def _slim(stream: StreamSpec, capability: Capability) -> StreamSpec:
     gemm = stream.gemm
-    if "slim" in gemm.entry.keys:
+    if "slim" in gemm.entry.keys_in(gemm.dtype):
         return stream.replace(slim=True)
     dtype = "tf32" if gemm.dtype == "f32" and (gemm.mode == "tf32" or gemm.compute == "32f-fast-tf32") else gemm.dtype
     kernel = fastest_tensor_kernel(dtype, capability)
     if kernel == "cublas":
         kernel = "simt"
     if not (ours := gemm.on(kernel, dtype=dtype, slim=True)):
-        raise Refusal(f"gemmscope has no {dtype} kernel of its own for {gemm} on this GPU")
+        raise Refusal(f"gemmscope has no small-footprint {dtype} kernel of its own for {gemm} on this GPU")
     return stream.replace(work=ours)

@@ -74,5 +74,5 @@ def test_the_slim_kernels_do_the_same_work(asked, slim):
 
 
 def test_a_precision_without_a_slim_kernel_is_named():
-    with pytest.raises(Refusal, match="no i8 kernel"):
+    with pytest.raises(Refusal, match="no small-footprint i8 kernel"):
         arrangements.slim(pair("cublas:i8:64", "simt:f32:64"), (9, 0))

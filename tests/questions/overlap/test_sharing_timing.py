@@ -49,7 +49,8 @@ def every_build(card):
     """Our one-launch kernels' largest and smallest tiles, each with a GEMM of some 400 µs. bf16 has f16's."""
     for kernel, entry in KERNELS.items():
         for dtype, slim in itertools.product(entry.oldest, (False, True)):
-            if "slim" in entry.keys and dtype != "bf16" and not why_unavailable(kernel, dtype, card.capability):
+            has_both = "slim" in entry.keys_in(dtype) and dtype != "bf16"
+            if has_both and not why_unavailable(kernel, dtype, card.capability):
                 fitting = variants(kernel, dtype, "NT", card.capability, slim)
                 for variant in dict.fromkeys((fitting[0], fitting[-1])):
                     k = 64 * (variant.tiling.rate // 20)
