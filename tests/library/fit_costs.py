@@ -30,20 +30,24 @@ BURST_US = 400
 INERTIA = 0.7
 POOL_BYTES = 3 * 2**30
 SCRATCH_BYTES = 2**30
+MOST_FACTORS = 2**22
 
 
 def small_c(rng):
     """The hardest shapes are rare in the benchmark's families, so they get one of their own."""
     short, long = 8 * rng.randint(32, 100), 8 * rng.randint(32, 768)
-    return *rng.choice([(short, long), (long, short)]), 8 * rng.randint(128, 768)
+    m, n = rng.choice([(short, long), (long, short)])
+    return Gemm(kernel="wgmma", dtype="bf16", m=m, n=n, k=8 * rng.randint(128, 768))
 
 
 def shapes(kernel, seed):
     rng = random.Random(seed)
-    draws = [(name, draw) for name, (timed, draw) in shape_families.FAMILIES.items() if timed == kernel]
+    examples = {name: draw(rng) for name, draw in shape_families.FAMILIES.items()}
+    names = [name for name, gemm in examples.items() if str(gemm).startswith(f"{kernel}:") and not gemm.groups]
+    draws = [(name, shape_families.FAMILIES[name]) for name in names]
     draws += [("bf16 small C", small_c)] * 3 if kernel == "wgmma:bf16" else []
     for name, draw in itertools.cycle(draws):
-        yield name, Gemm.parse("{}:{}x{}x{}".format(kernel, *draw(rng)))
+        yield name, draw(rng)
 
 
 def measure(kernel, file, seed=0, seconds=60):
@@ -55,10 +59,13 @@ def measure(kernel, file, seed=0, seconds=60):
     from gemmscope.library.product import Addresses, Product
     from gemmscope.work import elements
     from gemmscope.work.cublas import CublasGemm
+    from gemmscope.work.cublaslt import CublasLtGemm
 
     inputs, outputs, scratch = (cupy.empty(size, "u1") for size in (POOL_BYTES, POOL_BYTES, SCRATCH_BYTES))
     counters, stream, gpu = cupy.zeros(2**20, "u1"), timer.plain_stream(0), (loader.sm_count(), loader.capability())
     elements.fill_random(inputs, kernel.partition(":")[2], 0)
+    factors = cupy.asarray(np.random.default_rng(0).uniform(0.5, 1, MOST_FACTORS).astype(np.float32))
+    library = CublasLtGemm if kernel == "wgmma:fp8" else CublasGemm
     cupy.cuda.runtime.deviceSynchronize()
 
     def build(variant):
@@ -68,9 +75,11 @@ def measure(kernel, file, seed=0, seconds=60):
         # Copies in rotation keep L2 cold.
         a, b, c = (-(-size // 2**21) * 2**21 for size in gemm.operand_bytes)
         starts = range(0, POOL_BYTES - a - b - c, a + b + c)[:48]
-        places = [SimpleNamespace(a=inputs[at:], b=inputs[at + a :], c=outputs[at:]) for at in starts]
-        addresses = [Addresses(*(x.data.ptr for x in (p.a, p.b, p.c, scratch, counters))) for p in places]
-        rivals, turns = [CublasGemm(baseline(gemm), place) for place in places], itertools.cycle(range(len(places)))
+        rest = {"bias": None, "scales": [factors, factors]}
+        places = [SimpleNamespace(a=inputs[at:], b=inputs[at + a :], c=outputs[at:], **rest) for at in starts]
+        scales = dict.fromkeys(("a_scales", "b_scales"), factors.data.ptr)
+        addresses = [Addresses(*(x.data.ptr for x in (p.a, p.b, p.c, scratch, counters)), **scales) for p in places]
+        rivals, turns = [library(baseline(gemm), place) for place in places], itertools.cycle(range(len(places)))
 
         def ours(product):
             return lambda stream: (product.move(addresses[next(turns)]), product.enqueue(stream.ptr))

@@ -41,6 +41,7 @@ def table(run: BenchRun) -> pd.DataFrame:
             "groups": match.ours.gemm.groups or "",
             "skew": match.ours.gemm.skew if match.ours.gemm.groups else "",
             "ratio_to_torch": round(match.speed_over_torch, 3) if match.speed_over_torch else "",
+            "scaling": match.ours.gemm.scaling if match.ours.gemm.dtype == "fp8" else "",
         }
         for match in all_matches(run)
     )

@@ -9,6 +9,7 @@ from pydantic import Field
 from gemmscope.core.base import Frozen
 from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Gemm
+from gemmscope.core.scales import BLOCK_SCALED_ROWS
 
 _CASES_PER_FAMILY = 12
 # Hidden and feed-forward widths of open language models.
@@ -70,6 +71,15 @@ def _multiples_of_8(rng: random.Random) -> Size:
     return 8 * rng.randint(32, 768), 8 * rng.randint(32, 768), 8 * rng.randint(32, 768)
 
 
+def _multiples_of_16(rng: random.Random) -> Size:
+    return 16 * rng.randint(16, 384), 16 * rng.randint(16, 384), 16 * rng.randint(16, 384)
+
+
+def _padded_decode(rng: random.Random) -> Size:
+    m, n, k = _decode(rng)
+    return m + -m % BLOCK_SCALED_ROWS, n, k
+
+
 def _any_size(rng: random.Random) -> Size:
     step = rng.choice([1, 8, 64])
     m, n, k = (rng.randrange(256, 4097, step) for _ in range(3))
@@ -88,35 +98,46 @@ def _expert_layer(rng: random.Random, tokens: int) -> Gemm:
     return Gemm(kernel="wgmma", dtype="bf16", m=tokens * per_token, n=n, k=k, groups=groups, skew=skew)
 
 
-# The powers of two between which their tokens are drawn.
-EXPERT_FAMILIES = {"bf16 experts, decode": (0, 8), "bf16 experts, training": (10, 13.5)}
+def _dense(notation: str, draw: Callable[[random.Random], Size]) -> Callable[[random.Random], Gemm]:
+    """`notation` has {} where the size goes."""
+    return lambda rng: Gemm.parse(notation.format("x".join(map(str, draw(rng)))))
+
+
+def _experts(least: float, most: float) -> Callable[[random.Random], Gemm]:
+    """Their tokens are drawn between those powers of two."""
+    return lambda rng: _expert_layer(rng, round(2 ** rng.uniform(least, most)))
+
+
 _UNEVEN = "f32 hybrid, uneven values"
-FAMILIES: dict[str, tuple[str, Callable[[random.Random], Size]]] = {
-    "bf16 decode": ("wgmma:bf16", _decode),
-    "bf16 prefill and training": ("wgmma:bf16", _prefill),
-    "bf16 random": ("wgmma:bf16", _multiples_of_8),
-    "f32 random": ("simt:f32", _any_size),
-    "f64 random": ("mma:f64", _any_size),
-    _UNEVEN: ("hybrid:f32", _training),
+_BY_BLOCK = "wgmma:fp8:{}:scaling=block"
+# A new one goes last, so that a seed keeps its shapes.
+FAMILIES = {
+    "bf16 decode": _dense("wgmma:bf16:{}", _decode),
+    "bf16 prefill and training": _dense("wgmma:bf16:{}", _prefill),
+    "bf16 random": _dense("wgmma:bf16:{}", _multiples_of_8),
+    "f32 random": _dense("simt:f32:{}", _any_size),
+    "f64 random": _dense("mma:f64:{}", _any_size),
+    _UNEVEN: _dense("hybrid:f32:{}", _training),
+    "bf16 experts, decode": _experts(0, 8),
+    "bf16 experts, training": _experts(10, 13.5),
+    "fp8 by block, decode": _dense(_BY_BLOCK, _padded_decode),
+    "fp8 by block, prefill": _dense(_BY_BLOCK, _prefill),
+    "fp8 by block, random": _dense(_BY_BLOCK, _multiples_of_16),
 }
 
 
 def drawn(seed: int, taken: tuple[Gemm, ...] = (), torch: bool = False) -> tuple[Family, ...]:
     """No shape comes twice, or is among those `taken`: a run holds one time for each GEMM."""
     rng, seen, families = random.Random(seed), {(gemm.m, gemm.n, gemm.k) for gemm in taken}, []
-    for name, (kernel, draw) in FAMILIES.items():
+    for name, draw in FAMILIES.items():
         cases: list[Gemm] = []
         while len(cases) < _CASES_PER_FAMILY:
-            if (size := draw(rng)) not in seen:
+            case = draw(rng)
+            if (size := (case.m, case.n, case.k)) not in seen:
                 seen.add(size)
-                cases.append(Gemm.parse("{}:{}x{}x{}".format(kernel, *size)))
-        families.append(Family(name=name, cases=tuple(cases), inputs="uneven" if name == _UNEVEN else "random"))
-    for name, powers in EXPERT_FAMILIES.items():
-        cases = []
-        while len(cases) < _CASES_PER_FAMILY:
-            layer = _expert_layer(rng, round(2 ** rng.uniform(*powers)))
-            if (size := (layer.m, layer.n, layer.k)) not in seen:
-                seen.add(size)
-                cases.append(layer)
-        families.append(Family(name=name, cases=tuple(cases), torch=torch))
+                cases.append(case)
+        with_torch = torch and cases[0].groups is not None
+        families.append(
+            Family(name=name, cases=tuple(cases), inputs="uneven" if name == _UNEVEN else "random", torch=with_torch)
+        )
     return tuple(families)

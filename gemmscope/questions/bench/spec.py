@@ -25,13 +25,18 @@ _SIZES = {
     **dict.fromkeys(("mma:f16", "wmma:f16", "mma:tf32", "mma:f64", "simt:f32", "simt:f64"), _SQUARES),
     "hybrid:f32": ("1024", *_SQUARES, "4096:layout=NN"),
     "naive:f32": ("2048", "4096:layout=NN"),
+    "wgmma:fp8": (
+        *(f"{size}:scaling=block" for size in _SQUARES),
+        *(f"4096:scaling={scaling}" for scaling in ("tensor", "row")),
+        "8192x14336x4096:groups=8:scaling=block",
+    ),
 }
 CASES = tuple(Gemm.parse(f"{family}:{size}") for family, sizes in _SIZES.items() for size in sizes)
 
 
 def baseline(gemm: Gemm) -> Gemm:
     """The same product by cuBLAS in its default mode, or in TF32 mode for tf32."""
-    same = gemm.model_dump(include={"dtype", "m", "n", "k", "layout", "groups", "skew"})
+    same = gemm.model_dump(include={"dtype", "m", "n", "k", "layout", "groups", "skew", "scaling"})
     return Gemm.model_validate(same | {"kernel": "cublas"})
 
 

@@ -36,7 +36,8 @@ class Match(NamedTuple):
     @property
     def label(self) -> str:
         gemm = self.ours.gemm
-        return f"{gemm.kernel} {gemm.dtype} {self.size} {gemm.layout}"
+        scaling = "" if gemm.scaling == "none" else f" by {gemm.scaling}"
+        return f"{gemm.kernel} {gemm.dtype}{scaling} {self.size} {gemm.layout}"
 
     @property
     def size(self) -> str:

@@ -30,6 +30,12 @@ def test_tf32_is_compared_with_cublas_in_tf32_mode():
     assert str(baseline(Gemm.parse("mma:tf32:64:layout=TN"))) == "cublas:f32:64:layout=TN:mode=tf32"
 
 
+def test_fp8_is_compared_with_cublas_at_the_same_scaling():
+    run = run_of({"wgmma:fp8:64:scaling=block": (6, 4), "wgmma:fp8:64:scaling=row": (6, 6)})
+    assert figures.table(run)[["scaling", "ratio"]].to_numpy().tolist() == [["block", 1.5], ["row", 1]]
+    assert "the best is wgmma fp8 by block 64³ NT" in figures.verdict(run)
+
+
 def test_each_case_is_timed_once_and_together_with_its_baseline():
     timed = groups(made_up.run(BenchSpec(), []))
     assert sorted(str(gemm) for group in timed for gemm in group.gemms[:-1]) == sorted(map(str, CASES))
@@ -95,7 +101,8 @@ def test_the_experts_are_timed_with_torch_only_if_asked():
     spec = BenchSpec.drawn(7, torch=True)
     assert spec.arguments() == ["--seed", "7", "--torch"]
     for asked, kernels in ((spec, ("wgmma", "torch", "cublas")), (BenchSpec.drawn(7), ("wgmma", "cublas"))):
-        grouped = [group.gemms for group in groups(made_up.run(asked, [])) if group.gemms[0].groups]
+        drawn = [group for group in groups(made_up.run(asked, [])) if group.method.l2 == "cold"]
+        grouped = [group.gemms for group in drawn if group.gemms[0].groups]
         assert [tuple(gemm.kernel for gemm in gemms) for gemms in grouped] == 24 * [kernels]
         assert all(len({gemm.extents for gemm in gemms}) == 1 for gemms in grouped)
 
@@ -132,7 +139,7 @@ def test_the_command_prints_the_table_and_writes_it(fake_gpu, tmp_path, cli):
     assert status == 0
     table = pd.read_csv(tmp_path / "table.csv")
     assert list(table.columns[:9]) == COLUMNS
-    assert list(table["l2"]) == ["warm"] * len(CASES) + ["cold"] * 96
+    assert list(table["l2"]) == ["warm"] * len(CASES) + ["cold"] * 132
     assert f"Of {len(table)} cases" in out
     assert "f32 random, cold L2: 0.10× cuBLAS's speed over 12 shapes" in out
 
