@@ -149,6 +149,21 @@ def test_the_measured_kinds_pass_their_check_and_can_be_queued_ahead(notation):
     assert checked(Gemm.parse(f"{notation}:groups=40:skew=2"), read_sass=False).error < 0.01
 
 
+@pytest.mark.parametrize("kind", ["bf16:1003x512x384", "fp8:1003x512x384:scaling=block"])
+def test_every_way_to_run_the_experts_passes_its_check(kind):
+    from gemmscope.core.base import Refusal
+    from gemmscope.questions.experts.spec import ExpertsSpec
+    from gemmscope.work.ready import checked
+
+    spec, refused = ExpertsSpec.parse(f"cublas:{kind}:groups=8", 4, torch=True), {}
+    for _, gemm in spec.ways((9, 0)):
+        try:
+            assert checked(gemm, read_sass=False).error < 0.01
+        except Refusal as reason:
+            refused[str(gemm)] = str(reason)
+    assert all("needs PyTorch" in reason or "needs one stream" in reason for reason in refused.values()), refused
+
+
 def test_the_check_notices_a_row_that_got_its_neighbours_b():
     import cupy
 
