@@ -192,9 +192,7 @@ class Gemm(Notated):
 
     def _special_keys(self) -> list[str]:
         """The keys that are set, and that not every kernel takes."""
-        fields = type(self).model_fields
-        keys = (key for key in self.notation_keys() if key not in _SHAPE_KEYS)
-        return [key for key in keys if getattr(self, key) != fields[key].default]
+        return [key for key in self.changed_keys() if key not in _SHAPE_KEYS]
 
     @classmethod
     def split(cls, parts: Sequence[str]) -> tuple[dict[str, Any], Sequence[str]]:

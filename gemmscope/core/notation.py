@@ -1,6 +1,7 @@
 """What all work shares in the notation NAME[:...][:key=value...]."""
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -48,14 +49,20 @@ class Notated(Frozen):
 
     @classmethod
     def notation_keys(cls) -> list[str]:
-        return [name for name in cls.model_fields if name not in cls.POSITIONAL]
+        return list(_defaults(cls))
+
+    def changed_keys(self) -> list[str]:
+        return [key for key, default in _defaults(type(self)).items() if getattr(self, key) != default]
 
     @property
     def options(self) -> list[str]:
         """Each setting that differs from its default, as key=value."""
-        fields = type(self).model_fields
-        chosen = {key: getattr(self, key) for key in self.notation_keys()}
-        return [f"{key}={_spell(key, value)}" for key, value in chosen.items() if value != fields[key].default]
+        return [f"{key}={_spell(key, getattr(self, key))}" for key in self.changed_keys()]
+
+
+@functools.cache
+def _defaults(kind: type[Notated]) -> dict[str, Any]:
+    return {name: field.default for name, field in kind.model_fields.items() if name not in kind.POSITIONAL}
 
 
 def _spell(key: str, value: object) -> str:

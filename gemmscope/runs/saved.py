@@ -22,7 +22,10 @@ LONGEST_NAME = 200
 # Samples come last in a file, so a list need not read them.
 _RESULTS, _AFTER_A_TRACE = b',"results":[', b'},"shapes":[]'
 _TAIL_BYTES = 2**11
-_ENDING = re.compile(rb'(,"user_file":"([^"\\]|\\.)*")?,"complete":(true|false)\}\Z')
+# A question's own lists of samples may follow.
+_ENDING = re.compile(rb'(,"user_file":"([^"\\]|\\.)*")?,"complete":(true|false)(?=(,"\w+":\[.*\])?\}\Z)')
+# The benchmark's spec lists hundreds of GEMMs, which its title and command do not name.
+_LATER_CASES = re.compile(rb'("cases":\[\{[^}]*\})[^\]]*')
 # Plain copies of a file are parsed once.
 _ids_by_digest: dict[bytes, str] = {}
 
@@ -196,14 +199,14 @@ def _without_samples(path: Path) -> Run | None:
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             results = content.find(_RESULTS)
-            end = _ENDING.search(content[-_TAIL_BYTES:])
+            end = _ENDING.search(content[max(0, content.rfind(b',"complete":') - _TAIL_BYTES) :])
             if results < 0 or not end:
                 return None
-            outline = content[:results]
+            outline = _LATER_CASES.sub(rb"\1", content[:results])
             if b',"traced":{' in outline:
                 # Those were the results of the trace that advice holds. Its own follow the rest of its spec.
                 rest = content.rfind(_AFTER_A_TRACE)
                 outline += content[rest : content.find(_RESULTS, rest)]
-        return store.loads(outline + end[0], outline=True)
+        return store.loads(outline + end[0] + b"}", outline=True)
     except (OSError, ValueError):
         return None

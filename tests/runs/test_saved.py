@@ -10,10 +10,11 @@ from tests.example_runs import HOSTILE, ONE_OF_EACH, every_recorded_run, sweep
 
 
 @every_recorded_run
-def test_a_run_is_saved_whole_and_listed(path):
+def test_a_run_is_saved_whole_and_listed_without_its_samples(path, monkeypatch):
     run = store.load(path)
     run_id = saved.keep(run)
     assert saved.load(run_id) == run == saved.load(path.stem)
+    monkeypatch.delattr(store, "load")
     (entry,) = saved.entries()
     assert (entry.id, entry.command, entry.problem) == (run_id, run.command, "")
 
@@ -95,6 +96,25 @@ def test_a_thousand_runs_list_in_a_second(questions):
     entries = saved.entries()
     assert time.process_time() - started < 1
     assert len(entries) == 1000 and not any(entry.problem for entry in entries)
+
+
+@pytest.mark.parametrize("source", [*ONE_OF_EACH, "bench with families"])
+def test_a_run_of_any_kind_lists_in_a_millisecond(source):
+    run = store.load(ONE_OF_EACH[source.split()[0]])
+    if "families" in source:
+        run = run.model_copy(update={"spec": run.spec.drawn(1)})
+    path = saved.folder() / f"{saved.keep(run)}.json"
+
+    def seconds_each(batch):
+        (folder := path.with_name(str(batch))).mkdir()
+        for number in range(20):
+            (folder / f"{number}.json").hardlink_to(path)
+        started = time.process_time()
+        assert [entry.command for entry in saved.entries(folder)] == [run.command] * 20
+        return (time.process_time() - started) / 20
+
+    # Other work on the machine only adds to a time.
+    assert min(map(seconds_each, range(10))) < 0.001
 
 
 def test_an_id_with_a_dot_opens_on_the_command_line(cli):
