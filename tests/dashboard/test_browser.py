@@ -82,3 +82,19 @@ def test_live_redraws_and_keeps_the_zoom(fake_gpu_server, tab):
     zoom, seen = timeline.evaluate("plot => plot.layout.xaxis.range"), tab.evaluate(frames)
     tab.wait_for_function(f"{frames} >= {seen + 4}")
     assert timeline.evaluate("plot => plot.layout.xaxis.range") == zoom
+
+
+def test_a_zoom_into_the_sm_view_is_drawn_finer_and_kept(tab, fake_gpu_server):
+    tab.goto(f"{fake_gpu_server}/?tab=sm-view")
+    wait_until_drawn(tab)
+    plot = tab.locator(".js-plotly-plot")
+    whole_us = plot.evaluate("plot => plot.layout.xaxis.range[1]")
+    box = plot.locator(".nsewdrag").first.bounding_box()
+    tab.mouse.move(box["x"] + 300, box["y"] + 50)
+    tab.mouse.down()
+    tab.mouse.move(box["x"] + 400, box["y"] + 50, steps=5)
+    tab.mouse.up()
+    finer = "plot => plot._fullData.find(trace => trace.type == 'heatmap').x.length > 1500"
+    tab.wait_for_function(finer, arg=plot.element_handle())
+    start_us, end_us = plot.evaluate("plot => plot.layout.xaxis.range")
+    assert 0 < start_us < end_us < start_us + whole_us / 5

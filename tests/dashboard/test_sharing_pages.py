@@ -2,21 +2,8 @@
 
 import pytest
 
-from tests.dashboard.driving import (
-    button,
-    change,
-    command,
-    control,
-    jobs,
-    open_page,
-    open_tab,
-    sent_to,
-    settle,
-    tabs,
-    verdict,
-    wait_until_drawn,
-    words,
-)
+from tests.dashboard import driving
+from tests.dashboard.driving import button, command, control, jobs, open_page, open_tab, settle, verdict, words
 
 
 def job_of(app, experiment):
@@ -32,7 +19,7 @@ def test_the_controls_reach_the_streams_and_a_preset_clears_them(fake_gpu):
     assert lanes_of(app) == ["wgmma:f16:4096:green=32", "simt:f32:4096:sms=64:blocks=1:priority=high:order=1:delay=200"]
     settle(button(app, "Two on one SM").click().run())
     assert lanes_of(app) == ["wgmma:f16:4096:slim=yes", "simt:f32:4096:slim=yes"]
-    assert job_of(settle(change(app, tab="sm-view")), "overlap").run.results[0].stamps
+    assert job_of(settle(driving.change(app, tab="sm-view")), "overlap").run.results[0].stamps
     settle(button(app, "A small pair").click().run())
     assert "needs in-kernel timestamps" in words(app.info)
     settle(button(app, "FP16 tensor + FP32 SIMT").click().run())
@@ -72,12 +59,12 @@ def test_the_urgent_page_follows_its_controls(fake_gpu):
 def test_a_refused_reservation_stands_beside_the_verdict_and_on_the_picture(fake_gpu):
     app = open_page("urgent", reserve="9", arrivals="10")
     assert "No SMs could be reserved" in words(app.warning)
-    assert "No SMs could be reserved" in sent_to(app, "summary")["warnings"]
+    assert "No SMs could be reserved" in driving.sent_to(app, "summary")["warnings"]
 
 
 def test_the_summary_image_has_the_open_tabs_chart(no_gpu):
     app = open_page("runs", run="overlap-sharing-apart", tab="sm-budget")
-    assert [chart["file"] for chart in sent_to(app, "summary")["charts"]] == ["gemmscope-sm-budget"]
+    assert [chart["file"] for chart in driving.sent_to(app, "summary")["charts"]] == ["gemmscope-sm-budget"]
 
 
 def test_without_a_gpu_find_the_best_opens_on_the_recording_of_the_same_pair(no_gpu):
@@ -89,27 +76,10 @@ def test_without_a_gpu_find_the_best_opens_on_the_recording_of_the_same_pair(no_
 
 def test_without_a_gpu_find_the_best_never_shows_the_winner_of_other_work(no_gpu):
     step = open_page("overlap", pair="cuBLAS f64 + cuBLAS f32, 128×128×512", at="256×256×1024")
-    assert "Find the best" not in tabs(step)
+    assert "Find the best" not in driving.tabs(step)
     app = open_page("overlap", view="best", arranged="cuBLAS f64 + cuBLAS f32, 256×256×1024")
     assert "There is no recording for" in words(app.info) and not verdict(app)
     assert verdict(control(app, "arranged").set_value("cuBLAS f64 + cuBLAS f32, 4096³").run())
-
-
-@pytest.mark.browser
-def test_a_zoom_into_the_sm_view_is_drawn_finer_and_kept(tab, fake_gpu_server):
-    tab.goto(f"{fake_gpu_server}/?tab=sm-view")
-    wait_until_drawn(tab)
-    plot = tab.locator(".js-plotly-plot")
-    whole_us = plot.evaluate("plot => plot.layout.xaxis.range[1]")
-    box = plot.locator(".nsewdrag").first.bounding_box()
-    tab.mouse.move(box["x"] + 300, box["y"] + 50)
-    tab.mouse.down()
-    tab.mouse.move(box["x"] + 400, box["y"] + 50, steps=5)
-    tab.mouse.up()
-    finer = "plot => plot._fullData.find(trace => trace.type == 'heatmap').x.length > 1500"
-    tab.wait_for_function(finer, arg=plot.element_handle())
-    start_us, end_us = plot.evaluate("plot => plot.layout.xaxis.range")
-    assert 0 < start_us < end_us < start_us + whole_us / 5
 
 
 @pytest.mark.gpu

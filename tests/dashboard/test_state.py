@@ -7,18 +7,7 @@ import pytest
 
 from dashboard.uploads import Upload
 from gemmscope.runs import saved
-from tests.dashboard.driving import (
-    address,
-    button,
-    change,
-    command,
-    control,
-    jobs,
-    open_page,
-    settle,
-    tabs,
-    words,
-)
+from tests.dashboard.driving import address, button, change, command, control, jobs, open_page, settle, tabs, words
 
 OWN = {"view": "Own shapes"}
 
