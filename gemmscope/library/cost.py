@@ -14,6 +14,8 @@ from gemmscope.library.schedule import Plan, ceil_div
 _LINE_BYTES, _SECTOR_BYTES = 128, 32
 _MEGA = 1e6
 _HALF_MISSED_BYTES = 30 * _MEGA
+# Where no group has more rows than this, DRAM gives B about 4% slower to tiles of 256 columns than to narrow ones.
+_DECODE_ROWS, _DRAM_LOSS_PER_COLUMN = 64, 0.04 / 256
 
 
 class TmaCosts(NamedTuple):
@@ -212,23 +214,25 @@ def demand(plan: Plan) -> Demand:
     in_step = not shares or k_tiles_each % plan.share_length < 2 or -k_tiles_each % plan.share_length < 4
     contributors = ceil_div(k_tiles_each, plan.share_length) + (not in_step) if shares else 0
     copied = sum(plan.repacked_bytes)
+    working_rows = plan.working_rows / plan.tiles_of_c[0] if gemm.groups else tiling.m
+    dram_loss = _DRAM_LOSS_PER_COLUMN * tiling.n if gemm.groups and max(gemm.group_sizes) <= _DECODE_ROWS else 0
     return Demand(
         whole_tiles=own_whole,
         shares=own_shares,
         k_tiles=k_tiles,
         resident=min(plan.blocks_per_sm, ceil_div(plan.grid, plan.sms)),
         busy=(whole + plan.streamed_tiles) * k_tiles_each / (k_tiles * plan.sms),
-        area=tiling.m * tiling.n / 128**2,
+        area=working_rows * tiling.n / 128**2,
         consumers=tiling.m / 64,
         stages=tiling.stages,
         clustered=tiling.cluster_blocks > 1,
         large_cluster=max(0, math.log2(tiling.cluster_blocks) - 1),
-        shared_memory_rows=tiling.m / 64 * (64 + tiling.n),
+        shared_memory_rows=working_rows / 64 * (64 + tiling.n),
         received_rows=sum(received),
         loaded_rows=sum(loaded),
         straddled_lines=straddling(_LINE_BYTES),
         straddled_sectors=straddling(_SECTOR_BYTES),
-        dram_megabytes=gemm.moved_bytes / _MEGA,
+        dram_megabytes=gemm.moved_bytes * (1 + dram_loss) / _MEGA,
         out_of_step_megabytes=0 if in_step else _out_of_step_bytes(plan, loaded) / _MEGA,
         far_megabytes=0 if gemm.groups else _far_bytes(plan) / _MEGA,
         reread_megabytes=0 if gemm.groups else _reread_bytes(plan) / _MEGA,

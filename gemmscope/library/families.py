@@ -69,10 +69,8 @@ def _wgmma_tilings() -> Iterator[Tiling]:
 
 
 def _wgmma_grouped_tilings() -> Iterator[Tiling]:
-    """A group wastes half a tile's height on average, and twice that in a cluster along M. Low tiles are for decode."""
+    """Low tiles are for decode. A cluster along N parts the blocks that share a B, and took up to 1.6 times as long."""
     yield warpgroup_tiling(128, 256, cluster=2)
-    yield from (warpgroup_tiling(128, n, cluster_n=2) for n in (256, 192, 128))
-    yield warpgroup_tiling(192, 192, cluster_n=2)
     yield from (warpgroup_tiling(128, n) for n in (256, 192, 128, 64))
     yield from (warpgroup_tiling(64, n) for n in (256, 192, 128, 64, 32))
 
@@ -95,8 +93,6 @@ def _fp8_tilings() -> Iterator[Tiling]:
 def _fp8_grouped_tilings() -> Iterator[Tiling]:
     tiling = functools.partial(warpgroup_tiling, k=128)
     yield tiling(128, 256, cluster=2)
-    yield from (tiling(128, n, cluster_n=2) for n in (256, 192, 128))
-    yield tiling(192, 128, cluster_n=2)
     yield from (tiling(128, n) for n in (256, 192, 128, 64))
     yield from (tiling(64, n) for n in (192, 128, 64, 32))
 

@@ -114,7 +114,7 @@ def test_hopper(kernel, dtype):
             builds += [(dataclasses.replace(variant, **{f"{cut}_k": True}), False) for variant in offering[:1]]
         grouped = grouped_variants(kernel, dtype, "NT", HOPPER) if kernel == "wgmma" else []
         # Those with the fewest registers to spare, and one for decode.
-        chosen = (variant for variant in grouped if variant.tiling.cluster_n > 1 and variant.tiling.n >= 192)
+        chosen = (variant for variant in grouped if variant.tiling.m > 64 and variant.tiling.n == 256)
         builds += [(dataclasses.replace(variant, c_aligned=True), False) for variant in (*chosen, *grouped[-1:])]
         if "slim" in KERNELS[kernel].keys:
             builds.append((*variants(kernel, dtype, "NT", HOPPER, slim=True), True))

@@ -62,6 +62,8 @@ def test_every_plan_covers_the_problem_and_fits_the_gpu(runnable, size, layout, 
     [
         ("wgmma:bf16:8192", "wgmma_bf16_128x256", 1),
         ("wgmma:fp8:8192:scaling=block", "wgmma_fp8_128x256_by_block", 1),
+        ("wgmma:bf16:3940x6144x16384:groups=8", "wgmma_bf16_128x256_grouped", 1),
+        ("wgmma:bf16:712x3072x4096:groups=128:skew=1", "wgmma_bf16_64x64_grouped", 1),
         ("wgmma:f16:4095", "wgmma_f16_128x256", 2),
         ("wgmma:bf16:8192x50257x768", "wgmma_bf16_128x256", 1),
         ("simt:f32:4096:slim=yes", "simt_f32_128x64_slim", 1),
