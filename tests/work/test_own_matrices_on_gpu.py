@@ -68,7 +68,11 @@ def test_fp8_loses_what_it_does_in_numpy(scaling):
     a[5, 7] = 500
     found = measured(a, b, "FP8 unscaled" if scaling == "none" else f"FP8 by {scaling}")
     rounded = [*map(in_fp8, (a, b.T))] if scaling == "none" else [*map(quantized, (a, b.T), GROUPS[scaling])]
-    assert found.error == pytest.approx(error(a, b, rounded[0], rounded[1].T), rel=0.03)
+    # A few elements make up most of the norm, so their rounding to BF16 does not average out.
+    product = (rounded[0] @ rounded[1].T).astype(np.float32)
+    product = ((product.view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32)
+    exact = a.astype(np.float64) @ b
+    assert found.error == pytest.approx(np.linalg.norm(product - exact) / np.linalg.norm(exact), rel=0.03)
     assert [losses.flushed for losses in found.accuracy.inputs] == [np.count_nonzero(side == 0) for side in rounded]
     assert found.accuracy.inputs[0].overflowed == (scaling == "none")
     assert sum(found.accuracy.decades) == 203 * 300 and found.quantizing_us
