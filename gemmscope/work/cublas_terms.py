@@ -65,6 +65,8 @@ def refusal(gemm: Gemm, status: Exception) -> Refusal:
         cause = "8-bit inputs need pointers that are aligned to 16 bytes"
     elif gemm.scaling == "row":
         cause = "scaling=row needs cuBLAS 12.9 or newer, a Hopper GPU, the layout NT and a 16-bit output"
+    elif gemm.scaling == "block" and (gemm.batch > 1 or gemm.batched):
+        cause = "it has no batched kernel for scaling=block"
     elif gemm.scaling == "block":
         cause = "scaling=block needs cuBLAS 12.9 or newer, a Hopper GPU, the layout NT and rows aligned to 16 bytes"
     elif gemm.dtype == "fp8":

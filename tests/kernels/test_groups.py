@@ -161,7 +161,8 @@ def test_every_way_to_run_the_experts_passes_its_check(kind):
             assert checked(gemm, read_sass=False).error < 0.01
         except Refusal as reason:
             refused[str(gemm)] = str(reason)
-    assert all("needs PyTorch" in reason or "needs one stream" in reason for reason in refused.values()), refused
+    expected = "needs PyTorch", "needs one stream", "no batched kernel"
+    assert not [(gemm, reason) for gemm, reason in refused.items() if not any(cause in reason for cause in expected)]
 
 
 def test_the_check_notices_a_row_that_got_its_neighbours_b():

@@ -36,7 +36,7 @@ CASES = tuple(Gemm.parse(f"{family}:{size}") for family, sizes in _SIZES.items()
 
 def baseline(gemm: Gemm) -> Gemm:
     """The same product by cuBLAS in its default mode, or in TF32 mode for tf32."""
-    same = gemm.model_dump(include={"dtype", "m", "n", "k", "layout", "groups", "skew", "scaling"})
+    same = gemm.model_dump(include={"dtype", "m", "n", "k", "layout", "groups", "skew", "scaling", "out"})
     return Gemm.model_validate(same | {"kernel": "cublas"})
 
 
