@@ -20,6 +20,8 @@ CUDA_CORES = ("fp32", "fp64", "fp16")
 _IDLE_BELOW, _KEPT_BUSY_FROM = 2, 70
 _FEW_SMS_SHARE = 0.5
 _ARITHMETIC_FROM, _MEMORY_FROM = 30, 60
+# A kernel with one scalar load a thread, such as CuPy's elementwise ones, reaches only half of an H100's DRAM peak.
+_ONLY_MEMORY_FROM, _ONLY_MEMORY_RATIO = 35, 5
 # A state that lasts less is a part of a step, not a phase of the program.
 PHASE_SECONDS = 0.9
 _STALL_SHARE, _STEADY_SHARE = 0.25, 0.8
@@ -146,7 +148,8 @@ def state_of(mean: Means) -> State:
     if busy < _KEPT_BUSY_FROM:
         return "launch" if sm < _FEW_SMS_SHARE * busy else "waiting"
     cuda = mean[busiest_cuda_cores(mean)]
-    if dram >= _MEMORY_FROM and dram > 2 * max(tensor, cuda):
+    arithmetic = max(tensor, cuda)
+    if dram >= max(_MEMORY_FROM, 2 * arithmetic) or dram >= max(_ONLY_MEMORY_FROM, _ONLY_MEMORY_RATIO * arithmetic):
         return "memory"
     if tensor >= _ARITHMETIC_FROM and not cuda > tensor:
         return "tensor"

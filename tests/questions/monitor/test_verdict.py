@@ -17,6 +17,8 @@ def verdict(*parts, **fields):
         (DGEMM, "runs on tensor cores (FP64)", False),
         (SGEMM, "runs on CUDA cores: FP32 77%", True),
         (ELEMENTWISE, "is memory-bound: DRAM runs at 89%", True),
+        (ELEMENTWISE | {"dram": 50, "tensor": 1}, "is memory-bound: DRAM runs at 50%", True),
+        (ELEMENTWISE | {"dram": 50, "fp32": 20}, "is busy with no unit near its peak", True),
         (TINY, "looks launch-bound: no kernel runs 78%", True),
         (TINY | {"busy": 100}, "is busy 100% of the time, but its SMs are only under 1% active", True),
         (BF16 | {"busy": 40, "sm": 39, "tensor": 36}, "waits between kernels", True),
