@@ -110,11 +110,19 @@ def _spread(
             continue
         if np.array_equal(launches[step], launches[model]):
             origins[step] = in_order
-        elif np.array_equal(names[step], names[model]):
-            origins[step] = in_order_of_any_size
         else:
             origins[step] = by_name[names[step]]
+            own, models = _matching(names[step], names[model])
+            origins[step[own]] = in_order_of_any_size[models]
     return origins
+
+
+def _matching(names: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places in each of the names that both hold equally often, paired in their order."""
+    count = max(names.max(initial=0), others.max(initial=0)) + 1
+    is_even = np.bincount(names, minlength=count) == np.bincount(others, minlength=count)
+    own, theirs = (np.argsort(side, kind="stable") for side in (names, others))
+    return own[is_even[names[own]]], theirs[is_even[others[theirs]]]
 
 
 def _common(origins: Sequence[Origin | None] | np.ndarray) -> Origin | None:
