@@ -37,7 +37,7 @@ class Trial(Frozen):
     """The second runs only where the first kept a remedy that lowers the precision."""
     outcome: Outcome
     detail: Annotated[_Text, AfterValidator(without_homes)] = ""
-    """The error, or why the remedy was not tried."""
+    """The error, why the remedy was not tried, or why its time does not count."""
     lowers_precision: bool = False
     on: Annotated[tuple[_Text, ...], Field(max_length=MOST_TRIALS)] = ()
     """All remedies that were on in this trial."""

@@ -33,8 +33,7 @@ def titles(trials: Trials, total: Trial) -> str:
 
 def outcome(trial: Trial) -> str:
     if trial.after and trial.before_ms:
-        verdict = {"kept": "kept", "slower": "slower"}.get(trial.outcome, "no measurable gain")
-        return f"{ms(trial.before_ms)} → {ms(trial.after.ms)} ms, {verdict}"
+        return f"{ms(trial.before_ms)} → {ms(trial.after.ms)} ms, {_verdict(trial)}"
     if trial.outcome in _FAILURES:
         return f"{_FAILURES[trial.outcome]}: {trial.detail}"
     return trial.detail or "not reached"
@@ -90,12 +89,16 @@ def _table(trials: Trials) -> str:
 def _row(trial: Trial) -> tuple[str, str, str, str, str]:
     if not trial.after:
         return f"+ {trial.title}", "", "", "", outcome(trial)
-    verdict = {"kept": f"saves {ms(abs(trial.saved_ms))} ms", "slower": "slower"}.get(
-        trial.outcome, "no measurable gain"
-    )
+    verdict = f"saves {ms(abs(trial.saved_ms))} ms" if trial.outcome == "kept" else _verdict(trial)
     compiling = f", compiled in {trial.compile_seconds:.0f} s" if trial.compile_seconds >= 1 else ""
     figures = _with_error(trial.after), _gib(trial.after.peak_bytes), _change(trial.output_change)
     return f"+ {trial.title}", *figures, verdict + compiling
+
+
+def _verdict(trial: Trial) -> str:
+    if trial.outcome in ("kept", "slower"):
+        return trial.outcome
+    return "no measurable gain" + (f" ({trial.detail})" if trial.detail else "")
 
 
 def _totals(trials: Trials) -> list[str]:

@@ -132,11 +132,12 @@ class _Trials:
             return
         if COMPILE in added:
             self._program.graph_breaks = dynamo.graph_breaks() - breaks
-        outcome = yield from self._verdict(series, after)
+        outcome, detail = yield from self._verdict(series, after)
         self._channel.send(
             "trial",
             **{**trial, "before_ms": series.best.ms},
             outcome=outcome,
+            detail=detail,
             after=after._asdict(),
             output_change=attempt.output_change,
             total_output_change=attempt.total_output_change,
@@ -148,18 +149,21 @@ class _Trials:
         if outcome == "kept":
             series.kept, series.best, series.gpu_is_behind = on, after, gpu_is_behind
 
-    def _verdict(self, series: Series, after: Timing) -> Generator[None, Step, str]:
+    def _verdict(self, series: Series, after: Timing) -> Generator[None, Step, tuple[str, str]]:
+        """The outcome, and the reason where the two times alone suggest another."""
         outcome = timing.verdict(series.best, after, paced_by_the_host=not series.gpu_is_behind)
         if outcome == "no_gain" or series.gpu_is_behind or not 1 / _DRIFT < after.ms / series.best.ms < _DRIFT:
-            return outcome
+            return outcome, ""
         again = yield from self._stopwatch.measure(self._board.begin(series.kept, None), after)
         if not again.timing:
-            return "no_gain"
+            return "no_gain", "no step could be timed again without it"
         if not series.kept and series.name == "everything" and timing.verdict(series.best, again.timing) == "kept":
             # Something slowed the first baseline, which would make every saving look larger.
             self._baseline = series.best = again.timing
             self._report_baseline(again.timing, "again")
-        return outcome if timing.verdict(again.timing, after, paced_by_the_host=True) == outcome else "no_gain"
+        if timing.verdict(again.timing, after, paced_by_the_host=True) == outcome:
+            return outcome, ""
+        return "no_gain", f"{again.timing.ms:.3g} ms without it, timed again"
 
     def _lines(self, remedies: Sequence[Remedy]) -> list[str]:
         lines = [line for remedy in LAYERS if remedy in remedies for line in remedy.lines(self._program)]
