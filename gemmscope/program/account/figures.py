@@ -48,6 +48,7 @@ _CAUSES = {
     "waits": "waits for the GPU",
     "data_loading": "data loading",
     "host": "host work",
+    "queued": "held-up kernels",
 }
 
 

@@ -10,7 +10,7 @@ from gemmscope.program.account import work
 from gemmscope.program.account.steps import LONG_GAP_US, Steps
 from gemmscope.program.trace.spec import Trace
 
-Cause = Literal["launches", "waits", "data_loading", "host"]
+Cause = Literal["launches", "waits", "data_loading", "host", "queued"]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 # The host's clock and the GPU's agree to about this.
 _SLACK_US = 5
@@ -31,6 +31,9 @@ def explained(
     """The idle µs a step by cause, and the waits by their place in the program."""
     gaps, waits = _gaps(rows, steps), _waits(trace, place, rows)
     start, end, length = (gaps[name].to_numpy() for name in ("start", "end", "length"))
+    queued = np.minimum(gaps["queued"].to_numpy(), length)
+    queued = np.where(queued > LONG_GAP_US, queued, 0)
+    end, length = end - queued, length - queued
     loading = _loading(trace, place)
     data = np.minimum(covered_us(loading, start, end), length)
     # Without the loader's own marks, a long gap before a copy to the GPU is taken for it.
@@ -45,6 +48,7 @@ def explained(
         "waits": rest[is_waiting].sum(),
         "data_loading": data.sum(),
         "host": rest[is_long].sum(),
+        "queued": queued.sum(),
     }
     waits["idle_us"] = np.bincount(wait[is_waiting], rest[is_waiting], len(waits)) / steps.count
     waits["count"] = _in_steps(waits["after"].to_numpy(), steps) / steps.count
@@ -54,12 +58,17 @@ def explained(
 
 
 def _gaps(rows: pd.DataFrame, steps: Steps) -> pd.DataFrame:
-    """`length` is the part that lies in the steps."""
+    """`length` is the part that lies in the steps, and `queued` how long ago the work that ends it was launched."""
     busy = intervals.union(rows["start"].to_numpy(), rows["end"].to_numpy())
     start, end = np.r_[min(steps.spans[0, 0], busy[0, 0]), busy[:-1, 1]], busy[:, 0]
     uploads = rows["start"][rows["detail"] == "h2d"]
     gaps = pd.DataFrame({"start": start, "end": end, "before_upload": np.isin(end, uploads)})
     gaps["length"] = covered_us(steps.spans, start, end) - covered_us(steps.loading, start, end)
+    # A kernel's first launch loads its code, an upload may be staged first, and a large graph is slow to launch.
+    prompt = rows[rows["function"].duplicated() & (rows["detail"] != "h2d")].drop_duplicates("start")
+    following = prompt.set_index("start").reindex(end)
+    queued, is_graphed = following["queued"].fillna(0).to_numpy(), following["graphed"].eq(True).to_numpy()
+    gaps["queued"] = np.where(is_graphed & (queued < end - start), 0, queued)
     return gaps[gaps["length"] > 1e-6]
 
 

@@ -79,6 +79,8 @@ def cause(account: Account, cause: Cause) -> str:
             if what
             else "after the host waited for the GPU"
         )
+    if cause == "queued":
+        return "with launched kernels held up, as by another process on the GPU"
     return "in data loading" if cause == "data_loading" else "in other work on the host"
 
 

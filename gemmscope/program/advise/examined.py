@@ -95,7 +95,7 @@ class Program:
 
     @property
     def host_bound(self) -> bool:
-        return self.has_loop and 1 - self.idle_us / self.step_us < HOST_BOUND_BELOW
+        return self.has_loop and 1 - (self.idle_us - self.account.idle["queued"]) / self.step_us < HOST_BOUND_BELOW
 
     @functools.cached_property
     def work(self) -> pd.DataFrame:

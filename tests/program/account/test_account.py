@@ -7,6 +7,7 @@ import gemmscope
 from gemmscope import catalog
 from gemmscope.program.account import kinds, text
 from gemmscope.program.account.ledger import account_of
+from gemmscope.program.advise import verdict
 from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
 from gemmscope.program.trace.spec import Function, Origin
 from gemmscope.program.trials.results import StepTime, Trial, Trials
@@ -85,9 +86,20 @@ def test_idle_time_has_its_causes_and_a_wait_its_line():
         program.launch([(NORM, 100)]).pause(19).launch([(GEMM, 100)]).wait(Origin("aten::item", line="train.py:31"))
         program.pause(699).launch([(ADD, 100)]).pause(2999).launch([(ADAM, 100)])
     account = program.account()
-    assert account.idle == pytest.approx({"data_loading": 4000, "launches": 21, "waits": 700, "host": 3000})
+    causes = {"data_loading": 4000, "launches": 21, "waits": 700, "host": 3000, "queued": 0}
+    assert account.idle == pytest.approx(causes)
     assert account.waits[["line", "count"]].to_numpy().tolist() == [["train.py:31", 1]]
     assert "700 µs after the host waited for the GPU (most in item at train.py:31)" in text.idle(account)
+
+
+def test_the_host_is_not_blamed_while_another_process_has_the_gpu():
+    program = Program(ahead=2500)
+    for _ in range(12):
+        program.launch([(NORM, 100), (GEMM, 100)]).pause(1999).launch([(ADD, 100), (ADAM, 100)])
+    advice = verdict.of_run(program.run())
+    assert (advice.account.idle["queued"], advice.account.idle["host"]) == pytest.approx((2000, 0))
+    assert "another process on the GPU" in text.idle(advice.account)
+    assert advice.changes[0].kind == "shared_gpu" and "bound by the host" not in verdict.verdict(advice)
 
 
 def test_the_rate_of_a_step_counts_each_gemm_once():

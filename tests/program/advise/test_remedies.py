@@ -5,6 +5,7 @@ from gemmscope.program.advise import figures
 from gemmscope.program.advise import verdict as advice
 from gemmscope.program.advise.measure import has_points
 from gemmscope.program.advise.remedies.every import REMEDIES
+from gemmscope.program.advise.remedies.linear_layers import WeightLayout
 from gemmscope.program.advise.remedies.precision import Fp8
 from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
 from gemmscope.program.read import cublaslt_log
@@ -183,6 +184,12 @@ def test_only_a_product_of_a_matrix_with_itself_gets_syrk():
     assert (remarks("0X7F0000001000"), remarks("0X7F0000201000")) == ((SAME_INPUTS,), ())
     for said, found in (((SAME_INPUTS,), ["syrk"]), ((), ["nothing"])):
         assert kinds(program([gemm("f64:4096x4096x9000:layout=TN", *said), ("cupy_exp__float64", 9)])) == found
+
+
+def test_a_matrix_times_itself_has_no_weight_to_transpose():
+    for remarks, count in (((), 1), ((SAME_INPUTS,), 0)):
+        slow = program([gemm("f64:4096", *remarks, slower=40), ("cupy_exp__float64", 9)])
+        assert len(list(WeightLayout().choices(advice.of_run(slow).program))) == count
 
 
 @pytest.mark.parametrize(("first", "found"), [("potrf_kernel", "triangular_solve"), ("sytrd_kernel", "solver")])

@@ -12,6 +12,7 @@ from gemmscope.core.paths import APP_DIR
 from gemmscope.program.advise import verdict as advice
 from gemmscope.program.read import files
 from gemmscope.program.shapes.spec import FileSource
+from gemmscope.program.trace.called import in_trace
 from gemmscope.runs import store
 
 pytestmark = pytest.mark.gpu
@@ -85,7 +86,7 @@ def test_threads_that_call_side_by_side_keep_their_own_kernels(ran):
 @needs_torch
 @pytest.mark.gpu(at_least=(8, 0))
 def test_a_graphs_gemm_is_ranked_by_its_executions(ran):
-    ranked = advice.of_run(ran("trace", SCRIPTS / "graphed.py")).called
+    ranked = sorted(in_trace(ran("trace", SCRIPTS / "graphed.py").results[0]), key=lambda call: -call.weight_us)
     assert [(named(call.gemm), call.calls) for call in ranked] == [
         ("bf16:2048x4096x1024", 301),
         ("bf16:4096:layout=NN", 5),

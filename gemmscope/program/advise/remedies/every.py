@@ -41,6 +41,7 @@ REMEDIES = (
     host.Waits(),
     host.DataLoading(),
     host.HostWork(),
+    host.SharedGpu(),
     copies.Pin(),
     copies.Overlap(),
     limits.Communication(),

@@ -1,4 +1,4 @@
-"""Why the GPU is idle: launches, waits for it, loading data, and the host's other work."""
+"""Why the GPU is idle: launches, waits for it, loading data, the host's other work, and other processes."""
 
 from collections.abc import Iterator
 
@@ -117,6 +117,25 @@ class HostWork(Remedy):
                 cause="waiting for other work on the host",
                 rank_us=0.6 * idle_us,
                 frees_host=True,
+            )
+
+
+class SharedGpu(Remedy):
+    key, needs_nvidia = "shared_gpu", False
+
+    def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
+        idle_us = program.account.idle["queued"]
+        if program.has_loop and program.account.steps.repeats and idle_us >= 2 * _LEAST_SHARE * program.step_us:
+            yield Change(
+                self.key,
+                "find what holds up the launched kernels",
+                "Kernels wait for over a millisecond after their launch while this process runs nothing. Either "
+                "another process has the GPU, which also makes the other times here too long, or they wait for an "
+                "event of another GPU.",
+                how="`gemmscope monitor` lists the processes on each GPU. Run the program on a GPU of its own.",
+                at_stake_us=idle_us,
+                cause="launched kernels that could not start",
+                rank_us=idle_us,
             )
 
 

@@ -16,6 +16,7 @@ from gemmscope.program.advise.remedies.replayed import GemmRemedy, Option
 from gemmscope.program.advise.replays import Measured, Saving
 from gemmscope.program.shapes import padding
 from gemmscope.program.trace.called import Called
+from gemmscope.program.trace.spec import SAME_INPUTS
 
 _MOST_TRIED, _LEAST_SHARE = 6, 0.03
 # Of the roofline. A GEMM above this has no room for another kernel to gain.
@@ -30,6 +31,7 @@ class WeightLayout(GemmRemedy):
     def choices(self, program: Program) -> Iterator[Sequence[Option]]:
         """The weight's layout changes the GEMMs of the backward pass too."""
         called = [call for call in of_fixed_shape(program) if call.gemm.batch == 1 and call.gemm.dtype not in _ONLY_NT]
+        called = [call for call in called if SAME_INPUTS not in call.remarks]
         slow = (call.gemm for call in _slow(program) if call in called and call.gemm.layout[0] == "N")
         for sizes in list(dict.fromkeys(map(weight_of, slow)))[:_MOST_TRIED]:
             variants = {call: _transposed(call.gemm) for call in called if weight_of(call.gemm) == sizes}
