@@ -30,4 +30,4 @@ def in_full(run: AdviseRun | TraceRun) -> None:
     for change in untried:
         place += change.kind != "nothing"
         number = "" if change.kind == "nothing" else f"{place}\\. "
-        st.markdown(f"**{number}{plain(str(change))}**  \n{plain(' '.join(change.paragraphs))}")
+        st.markdown("  \n".join([f"**{number}{plain(str(change))}**", *map(plain, change.paragraphs)]))

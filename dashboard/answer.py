@@ -3,8 +3,10 @@
 import html
 import re
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from statistics import fmean
+from typing import Any, NamedTuple
 
+import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -16,6 +18,7 @@ from gemmscope.present.summary import Chart, Summary
 from gemmscope.present.tables import Table
 
 _TABLE_ROW, _TALLEST_TABLE = 35, 460
+_ROWS_MEASURED, _WIDEST_COLUMN = 9, 500
 
 
 class Places(NamedTuple):
@@ -92,7 +95,19 @@ def show(
 def table(shown: Table) -> None:
     formats = {header: st.column_config.NumberColumn(format=pattern) for header, pattern in shown.formats.items()}
     height = min(_TALLEST_TABLE, _TABLE_ROW * (len(shown.frame) + 1) + 3)
-    st.dataframe(shown.frame, hide_index=True, column_config=formats, placeholder="", height=height)
+    columns = _text_columns(shown.frame) | formats
+    st.dataframe(shown.frame, hide_index=True, column_config=columns, placeholder="", height=height)
+
+
+def _text_columns(frame: pd.DataFrame) -> dict[str, Any]:
+    """Widths where the grid would cut text: it measures only the first rows, and skips cells of twice their mean."""
+    columns = {}
+    for header, cells in frame.items():
+        lengths = [len(cell) if isinstance(cell, str) else 0 for cell in cells] or [0]
+        first = lengths[:_ROWS_MEASURED]
+        if max(lengths) > max(len(str(header)), min(max(first), 2 * fmean(first))):
+            columns[str(header)] = st.column_config.Column(width=min(_WIDEST_COLUMN, 20 + 7 * max(lengths)))
+    return columns
 
 
 def _headlines(summary: Summary) -> str:

@@ -9,6 +9,7 @@ from tests.dashboard.driving import (
     SlowLine,
     control,
     open_page,
+    open_tab,
     sent_to,
     verdict,
     wait_until_drawn,
@@ -112,3 +113,10 @@ def test_an_uploaded_long_trace_zooms_to_single_kernels_and_back(tab, recorded_s
     choose("script.json", b"import os")
     tab.get_by_text("No trace to show").wait_for()
     tab.locator("h4").wait_for(state="detached")
+
+
+def test_a_table_has_room_for_text_that_only_some_rows_have(no_gpu):
+    app = open_page("trace")
+    open_tab(app, "Operators")
+    widths = {header: column.get("width") for header, column in json.loads(app.dataframe[0].proto.columns).items()}
+    assert widths["Shapes"] > 6 * app.dataframe[0].value["Shapes"].str.len().max() and not widths.get("Tensor cores")

@@ -76,7 +76,7 @@ def _chart(run: ShuffleRun, results: list[Routed]) -> go.Figure:
     title = f"For {run.spec} with {methods}, {moved} of the warp's {PLACES} values change lane."
     details = [
         "A cell is half a register: its row gives the register and a lane, and its column adds to that lane. "
-        "Its text names a lane, a register and its low or high half, as seen on the card. A value keeps its shade"
+        "Its text names a lane, a register and its low or high half, as seen on the GPU. A value keeps its shade"
     ]
     if routes.enters_as_operand_b(result.route, run.spec):
         details.append("The tile enters in operand B's layout, in which its 8×8 blocks lie transposed")
