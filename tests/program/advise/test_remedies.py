@@ -82,7 +82,7 @@ def test_fp8_is_offered_for_large_layers_alone_and_behind_what_is_sure(monkeypat
 
 def test_experts_stay_grouped_in_fp8():
     call = Called(Gemm.parse("cublas:bf16:32768x2048x2048:groups=32:layout=NN"), 1)
-    assert str(Fp8().variant(call, None)) == "cublas:fp8:32768x2048x2048:groups=32:scaling=tensor"
+    assert str(Fp8().variant(call, None)) == "cublas:fp8:32768x2048x2048:groups=32:loop=yes:scaling=tensor"
 
 
 @pytest.mark.parametrize(

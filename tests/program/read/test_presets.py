@@ -35,5 +35,5 @@ def test_in_fp8_a_preset_is_like_its_checkpoint():
     gemms = {
         shape.name: str(shape.gemm) for shape in presets.read(PresetSource(preset="deepseek-v3", dtype="fp8")).shapes
     }
-    assert gemms["experts_down"] == "cublas:fp8:65536x7168x2048:groups=256:scaling=block"
+    assert gemms["experts_down"] == "cublas:fp8:65536x7168x2048:groups=256:loop=yes:scaling=block"
     assert (gemms["router"], gemms["lm_head"]) == ("cublas:f32:8192x256x7168", "cublas:bf16:8192x129280x7168")
