@@ -5,20 +5,25 @@ from importlib import resources
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import pytest
 
 from dashboard import answer
 from dashboard.browser import WEB_DIR
 from gemmscope import catalog
+from gemmscope.core.matrices import Matrices
 from gemmscope.core.stream import StreamSpec
 from gemmscope.present.frame import WIDTH
 from gemmscope.questions.compare import figures as comparison
 from gemmscope.questions.compare import fleet, matching
+from gemmscope.questions.experts.spec import ExpertsSpec
+from gemmscope.questions.modes.spec import ModesSpec
 from gemmscope.questions.overlap.spec import OverlapSpec
 from gemmscope.questions.sweep import figures as sweep
 from gemmscope.runs import saved, store
 from tests.example_runs import every_question, every_recorded_run, with_long_layer_names
-from tests.fakes import made_up, overlap
+from tests.fakes import made_up, overlap, simulated
+from tests.questions.monitor import stretches
 
 pytestmark = pytest.mark.browser
 
@@ -97,6 +102,22 @@ def test_many_streams(count, images):
     )
     specs = [StreamSpec.parse(kinds[index % 3]) for index in range(count)]
     images(catalog.summary(made_up.run(OverlapSpec(streams=specs), [overlap.result(specs)])))
+
+
+def test_a_ladder_of_precisions(images):
+    matrices = Matrices.read(np.ones((128, 256)), np.ones((256, 128)), ("activations.npy", "weights.npy"))
+    images(catalog.summary(simulated.run(ModesSpec.on_matrices(matrices, tolerance=1e-3))))
+
+
+@pytest.mark.parametrize("layer", ["bf16:256x1536x2048:groups=128", "fp8:65536x7168x2048:groups=256:scaling=block"])
+def test_experts(layer, images):
+    images(catalog.summary(simulated.run(ExpertsSpec.parse(f"cublas:{layer}", 4, False))))
+
+
+@pytest.mark.parametrize("count", [1, 8])
+def test_watched_gpus(count, images):
+    phases = (stretches.SGEMM, 6), (stretches.IDLE, 1), (stretches.BF16, 2), (stretches.ELEMENTWISE, 2)
+    images(catalog.summary(stretches.run(*(stretches.watched(*phases, gpu=gpu) for gpu in range(count)))))
 
 
 def test_long_layer_names_stay_apart(images):

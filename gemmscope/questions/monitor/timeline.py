@@ -48,7 +48,8 @@ def draw(run: MonitorRun, gpus: Sequence[Activity], shown: Activity, title: str,
     tops = np.cumsum(np.add(heights, _GAP_PIXELS)) - _GAP_PIXELS
     power, clock, units, *strip = ([(top - h) / tops[-1], top / tops[-1]] for top, h in zip(tops, heights, strict=True))
     span = dict(zip(("minallowed", "maxallowed"), shown.watched.span, strict=True))
-    small = {"rangemode": "tozero", "nticks": 3, "fixedrange": True, "tickformat": ",d"}
+    # A label at zero would overprint the top one of the track below.
+    small = {"rangemode": "tozero", "nticks": 3, "fixedrange": True, "tickformat": ",d", "labelalias": {"0": ""}}
     layout: dict[str, Any] = {
         "xaxis": {"anchor": "y3", "title": "Seconds since watching began", "autorangeoptions": span},
         "yaxis": {"domain": units, "title": "Active (%)", "range": [-2, 103], "fixedrange": True},
