@@ -7,7 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from gemmscope.core.wording import figures, listed
+from gemmscope.core.wording import counted, figures, listed
 from gemmscope.present.exported import Metric
 from gemmscope.present.frame import finish
 from gemmscope.present.style import BLUE, GREEN, GREY, ORANGE
@@ -54,9 +54,12 @@ def _free(run: PipesRun) -> str:
     mma, fma = _names(run)
     free = {placement: free_fmas(series) for placement, series in by_placement(run).items()}
     if any(free.values()):
-        counts = listed(f"{count} {PLACEMENT_NAMES[placement]}" for placement, count in free.items() if count)
-        otherwise = "" if all(free.values()) else ", and none otherwise"
-        return f"Beside each {mma}, {fma}s come free at every ratio up to {counts}{otherwise}."
+        counts = listed(
+            f"{counted(count, fma)} {PLACEMENT_NAMES[placement]}" for placement, count in free.items() if count
+        )
+        slowing = " or ".join(PLACEMENT_NAMES[placement] for placement, count in free.items() if not count)
+        otherwise = f" Even one {fma} slows it when they run {slowing}." if slowing else ""
+        return f"Each {mma} keeps its rate beside up to {counts}.{otherwise}"
     cost = _cost_of_the_first(run)
     return f"No {fma} comes free beside {mma}" + ("." if cost is None else f": the first costs it {cost:.0%}.")
 

@@ -91,7 +91,9 @@ def test_a_geforce_gpu_is_listed_at_half_its_rate_for_f32_accumulation():
 
 def test_a_mix_says_how_many_fmas_are_free_in_each_placement():
     run = measured("mix")
-    assert "up to 7 interleaved in one warp, and none otherwise." in figures.verdict(run)
+    assert "beside up to 7 FFMAs interleaved in one warp. Even one FFMA slows it when they run in" in figures.verdict(
+        run
+    )
     assert len(figures.table(run)) == 3 * 33
     assert "no better than taking turns" in figures.verdict(measured("mix", "dmma", "dfma"))
 
