@@ -18,6 +18,8 @@ static_assert(A_K_MAJOR && B_K_MAJOR && CONSUMER_WARPS == TILE_M / 16);
 constexpr int HIGH = 0, LOW = 2;
 // A run covers twice this many K tiles. A longer one saves additions, and loses more to truncation.
 constexpr int HALF_RUN = 2;
+// Truncation is towards zero, so runs of that length come out too small: on real operands by about this share.
+constexpr float SHORTFALL = COMPENSATED ? 0 : 0x1p-23f;
 
 using Accumulators = float[TILE_N / 2];
 
@@ -86,7 +88,8 @@ __device__ inline void consume(const Problem& p, Ring& ring, int warp) {
         if (schedule.starts_index()) record_start(p.stamps, schedule.index, LAST_TO_FINISH);
         Accumulators accumulators = {};
         accumulate(reader, accumulators, schedule.tile().k_length / TILE_K);
-        if (schedule.reduce<4>(accumulators)) HybridEpilogue<TILE_N>(p, schedule.tile(), 16 * warp, 0).store(accumulators);
+        if (schedule.reduce<4>(accumulators))
+            HybridEpilogue<TILE_N>(p, schedule.tile(), 16 * warp, 0).store(accumulators, SHORTFALL);
         record_end(p.stamps, schedule.index, LAST_TO_FINISH);
     }
 }

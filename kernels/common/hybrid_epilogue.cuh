@@ -59,6 +59,14 @@ template <int COLUMNS> class HybridEpilogue {
         }
     }
 
+    // Whether a row and a column of this warp have so few bits that their terms fit FP32, as whole numbers' do.
+    __device__ bool may_be_exact() const {
+        u32 of_columns = 0;
+#pragma unroll
+        for (int j = 0; j < FETCHES; ++j) of_columns = max(of_columns, fetched[j].spare);
+        return __any_sync(~0u, max(rows[0].spare, rows[1].spare) + __reduce_max_sync(~0u, of_columns) >= 24);
+    }
+
 public:
     __device__ HybridEpilogue(const Problem& p, const Tile& tile, int warp_row, int warp_column)
         : p(p), tile(tile), row(warp_row + lane_index() / 4), column(warp_column + lane_index() % 4 * 2) {
@@ -72,8 +80,11 @@ public:
             fetched[j] = fetch(p.hybrid.columns, p.n, tile.column + warp_column + 32 * j + lane_index());
     }
 
-    __device__ void store(const float* accumulators) const {
+    // `shortfall` is the share of an element that truncation takes on average. It is given back, unless that could
+    // spoil an exact result.
+    __device__ void store(const float* accumulators, float shortfall = 0) const {
         const Hybrid& h = p.hybrid;
+        const float alpha = shortfall == 0 || may_be_exact() ? h.alpha : h.alpha * (1 + shortfall);
         list_doubts(accumulators);
         float values[COUNT];
 #pragma unroll
@@ -83,7 +94,7 @@ public:
 #pragma unroll
             for (int i = first; i < first + 4; i += 2) {
                 const float root = rows[i / 2 % 2].root * column_root;
-                values[i] = accumulators[i] * root * root * h.alpha;
+                values[i] = accumulators[i] * root * root * alpha;
             }
         }
         // Most warps lie wholly inside C. Theirs are loads and stores at constant offsets, with nothing to test.

@@ -16,6 +16,7 @@ struct alignas(16) Line {
     float root;  // its square undoes the scaling. The product of two such scales might not fit a float.
     float mass;  // the sum of the scaled magnitudes
     float risk;  // 2^-35 / 2^-20 if a value underflows, else 0. NaN if the line is not for the tensor cores at all.
+    u32 spare;   // of FP32's 24 bits, how many of the last are zero in every value
 };
 
 // A scaled element of C that is at least this large is accurate. No element is at least NaN.
@@ -28,15 +29,16 @@ struct alignas(16) Survey {
     u32 largest = 0;
     u32 below_smallest = ~0u;  // one less than the smallest but zero, which wraps round
     float sum = 0;
+    u32 set_bits = 0;
 
     __device__ void add(float value) {
         const u32 bits = __float_as_uint(value) & 0x7FFFFFFF;
-        add(Survey{bits, bits - 1, fabsf(value)});
+        add(Survey{bits, bits - 1, fabsf(value), bits});
     }
 
     __device__ void add(const Survey& other) {
         largest = max(largest, other.largest), below_smallest = min(below_smallest, other.below_smallest);
-        sum += other.sum;
+        sum += other.sum, set_bits |= other.set_bits;
     }
 
     // Joins the surveys of the lanes whose numbers differ only in the bits from `first` up.
@@ -44,7 +46,7 @@ struct alignas(16) Survey {
 #pragma unroll
         for (int mask = first; mask < 32; mask *= 2)
             add(Survey{__shfl_xor_sync(~0u, largest, mask), __shfl_xor_sync(~0u, below_smallest, mask),
-                       __shfl_xor_sync(~0u, sum, mask)});
+                       __shfl_xor_sync(~0u, sum, mask), __shfl_xor_sync(~0u, set_bits, mask)});
     }
 
     __device__ Line line() const {
@@ -58,6 +60,7 @@ struct alignas(16) Survey {
         const float root = __int_as_float(127 + half_exponent << 23), factor = __int_as_float(127 - half_exponent << 23);
         // A lone power of two selects values of the other operand. That is exact in FP32, and the parts lack a bit.
         const bool selects = smallest == top && sum == top && largest << 9 == 0;
-        return {root, sum * factor * factor, selects ? never : smallest * factor * factor < 0x1p-13f ? 0x1p-15f : 0};
+        const float risk = selects ? never : smallest * factor * factor < 0x1p-13f ? 0x1p-15f : 0;
+        return {root, sum * factor * factor, risk, u32(__ffs(set_bits | 1 << 23) - 1)};
     }
 };
