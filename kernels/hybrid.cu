@@ -20,6 +20,10 @@ constexpr int HIGH = 0, LOW = 2;
 constexpr int HALF_RUN = 2;
 // Truncation is towards zero, so runs of that length come out too small: on real operands by about this share.
 constexpr float SHORTFALL = COMPENSATED ? 0 : 0x1p-23f;
+// Whether the registers hold a run of cross products beside one of high x high.
+constexpr bool TWO_RUNS = TILE_N <= 144;
+// In K tiles. The cross products are 2^11 times smaller, and so is what truncation takes from them.
+constexpr int CROSS_RUN = 128;
 
 using Accumulators = float[TILE_N / 2];
 
@@ -32,9 +36,33 @@ template <bool CROSS> __device__ inline void multiply(const Operands& operands, 
     }
 }
 
-// The low parts are scaled, so the cross products cannot share a run with high x high, and a wide tile has no registers
-// for two runs. So the two kinds take turns. A run finishes the `begun` K tiles that the last one left in the ring, and
-// begins up to HALF_RUN more. Returns how many those were.
+// The low parts are scaled, so the cross products cannot share a run with high x high. Here they have one of their own.
+__device__ inline void add_both_runs(Reader& reader, Accumulators& accumulators, Accumulators& run, int k_tiles) {
+    Accumulators cross = {};
+#pragma unroll 1
+    for (; k_tiles > 0; k_tiles -= 2 * HALF_RUN) {
+        Operands operands = reader.wait_for_next();
+        ptx::wgmma_fence();
+        multiply<false>(operands, run, false), multiply<true>(operands, cross, true);
+        reader.commit<true>();
+#pragma unroll 1
+        for (int i = 1; i < min(2 * HALF_RUN, k_tiles); ++i) {
+            operands = reader.wait_for_next();
+            ptx::wgmma_fence();
+            multiply<false>(operands, run, true), multiply<true>(operands, cross, true);
+            reader.commit<false>();
+        }
+        reader.finish(run), ptx::pin(cross);
+#pragma unroll
+        for (int i = 0; i < TILE_N / 2; ++i) accumulators[i] += run[i];
+        ptx::pin(run);
+    }
+#pragma unroll
+    for (int i = 0; i < TILE_N / 2; ++i) accumulators[i] += cross[i] * (1 / LOW_SCALE);
+}
+
+// With one run, the two kinds take turns. A run finishes the `begun` K tiles that the last one left in the ring,
+// and begins up to HALF_RUN more. Returns how many those were.
 template <bool CROSS>
 __device__ inline int add_run(Reader& reader, Accumulators& accumulators, Accumulators& run, int begun, int& k_tiles_left) {
     const int fresh = min(HALF_RUN, k_tiles_left);
@@ -73,6 +101,9 @@ __device__ inline void accumulate(Reader& reader, Accumulators& accumulators, in
             for (int i = 0; i < TILE_N / 2; ++i) fold(accumulators[i], run[i] += cross[i] * (1 / LOW_SCALE));
             ptx::pin(run), ptx::pin(cross);
         }
+    } else if constexpr (TWO_RUNS) {
+#pragma unroll 1
+        for (; k_tiles_left > 0; k_tiles_left -= CROSS_RUN) add_both_runs(reader, accumulators, run, min(CROSS_RUN, k_tiles_left));
     } else {
         int begun = 0;
 #pragma unroll 1
