@@ -12,7 +12,7 @@ import torch
 
 from gemmscope.core.registry import Capability
 from gemmscope.gpu.compiler import architecture, compile_source
-from gemmscope.library import torch_gemms
+from gemmscope.library import main_thread, torch_gemms
 from gemmscope.library.plan import HYBRID_FASTER_ON, large_hybrid_variants
 
 # torch.compile calls the forms with `out`.
@@ -21,6 +21,8 @@ _OPERATORS = ("mm", "bmm", "addmm", "baddbmm", "mm.out", "bmm.out", "addmm.out",
 # So until a first large GEMM has come, PyTorch gets its own kernels back after each look at a number of calls.
 _FIRST_LOOK_CALLS, _LONGEST_LOOK_CALLS = 256, 4096
 _REST_SECONDS_PER_CALL = 400e-6
+
+_set_frame_watcher = torch._C._dynamo.eval_frame.set_eval_frame
 
 
 def use_hybrid() -> "HybridInUse":
@@ -76,7 +78,7 @@ class Switch:
     def __init__(self, backend: str, multiply: Callable[..., Any], least_pairs: int) -> None:
         """A call is large if the elements of A times those of B come to `least_pairs`."""
         self._backend, self._multiply, self._least_pairs = backend, multiply, least_pairs
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self._users = 0
         self._library: Any = None
         self._ours: list[Any] = []
@@ -103,12 +105,11 @@ class Switch:
                 self._withdraw()
 
     def _put_in_place(self, look_calls: int) -> None:
-        with self._lock:
-            self._look_calls = self._calls_left = look_calls
-            if self._library is None and self._users:
-                self._library = torch.library.Library("aten", "IMPL")
-                for name in _OPERATORS:
-                    self._library.impl(name, self._kernel(name), self._backend, with_keyset=True, allow_override=True)
+        self._look_calls = self._calls_left = look_calls
+        if self._library is None and self._users:
+            self._library = torch.library.Library("aten", "IMPL")
+            for name in _OPERATORS:
+                self._library.impl(name, self._kernel(name), self._backend, with_keyset=True, allow_override=True)
 
     def _withdraw(self) -> None:
         if self._timer:
@@ -140,19 +141,38 @@ class Switch:
         return kernel
 
     def _rest(self) -> None:
-        # PyTorch reads its table of kernels without a lock, so no other thread may be in a GEMM while one is removed.
-        # And the first large GEMM may fall into a rest in one run and not in the next.
-        # Autograd's own threads, which Python did not start, work while their caller waits.
+        # PyTorch reads its table of kernels without a lock, so no other thread may be in a GEMM while that changes.
+        # So only the main thread starts and ends a rest, and only if it alone multiplies. Autograd's own threads, which
+        # Python did not start, work while their caller waits.
+        main = threading.main_thread().ident
         started = {thread.ident for thread in threading.enumerate() if not isinstance(thread, threading._DummyThread)}
-        if len(self._callers & started) > 1 or torch.are_deterministic_algorithms_enabled():
+        # The first large GEMM may fall into a rest in one run and not in the next.
+        if self._callers & started != {main} or torch.are_deterministic_algorithms_enabled():
             self._calls_left = self._look_calls
-            return
-        with self._lock:
-            self._withdraw()
-            next_look = min(2 * self._look_calls, _LONGEST_LOOK_CALLS)
-            self._timer = threading.Timer(self._look_calls * _REST_SECONDS_PER_CALL, self._put_in_place, [next_look])
-            self._timer.daemon = True
-            self._timer.start()
+        elif threading.get_ident() == main:
+            with self._lock:
+                self._withdraw()
+                self._end_rest_later()
+
+    def _end_rest_later(self) -> None:
+        self._timer = threading.Timer(
+            self._look_calls * _REST_SECONDS_PER_CALL, main_thread.call_soon, [self._end_rest]
+        )
+        self._timer.daemon = True
+        self._timer.start()
+
+    def _end_rest(self) -> None:
+        # This interrupts the main thread anywhere: it may hold the lock, or be in code that torch.compile watches.
+        watcher = _set_frame_watcher(None)
+        try:
+            if not self._lock.acquire(blocking=False):
+                return self._end_rest_later()
+            try:
+                self._put_in_place(min(2 * self._look_calls, _LONGEST_LOOK_CALLS))
+            finally:
+                self._lock.release()
+        finally:
+            _set_frame_watcher(watcher)
 
 
 _switch = Switch("CUDA", torch_gemms.by_hybrid, torch_gemms.LEAST_PAIRS)

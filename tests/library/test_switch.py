@@ -44,6 +44,13 @@ def test_large_calls_are_offered_until_the_last_user_leaves(cpu_switch, offered,
     assert not capfd.readouterr().err
 
 
+def wait_until_in_place(cpu_switch):
+    deadline = time.monotonic() + 60
+    while not cpu_switch.is_in_place:
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
 def test_it_rests_in_a_program_of_small_gemms_but_never_after_a_large_one(cpu_switch, monkeypatch):
     may_end, wait = threading.Event(), threading.Timer.run
     monkeypatch.setattr(threading.Timer, "run", lambda timer: may_end.wait(60) and wait(timer))
@@ -52,11 +59,36 @@ def test_it_rests_in_a_program_of_small_gemms_but_never_after_a_large_one(cpu_sw
             assert (SMALL @ SMALL == 2).all()
         assert not cpu_switch.is_in_place
         may_end.set()
-        cpu_switch._timer.join()
+        wait_until_in_place(cpu_switch)
         assert LARGE.half() @ LARGE.half() == 7
         for _ in range(2000):
             SMALL @ SMALL
             assert cpu_switch.is_in_place
+
+
+def test_the_thread_that_multiplies_ends_the_rest_itself(cpu_switch, monkeypatch):
+    """PyTorch's table of kernels has no lock."""
+    threads, register = [], torch.library.Library.impl
+
+    def watched(*arguments, **options):
+        threads.append(threading.current_thread())
+        register(*arguments, **options)
+
+    with switch.HybridInUse(cpu_switch):
+        monkeypatch.setattr(torch.library.Library, "impl", watched)
+        for _ in range(256):
+            SMALL @ SMALL
+        wait_until_in_place(cpu_switch)
+    assert set(threads) == {threading.main_thread()}
+
+
+def test_a_rest_that_ends_while_the_switch_is_busy_ends_later(cpu_switch):
+    with switch.HybridInUse(cpu_switch):
+        for _ in range(256):
+            SMALL @ SMALL
+        with cpu_switch._lock:
+            cpu_switch._timer.join()
+        wait_until_in_place(cpu_switch)
 
 
 def test_leaving_during_a_rest_is_final(cpu_switch):
@@ -69,7 +101,9 @@ def test_leaving_during_a_rest_is_final(cpu_switch):
 
 def test_it_does_not_rest_while_another_thread_multiplies(cpu_switch):
     with switch.HybridInUse(cpu_switch), ThreadPoolExecutor(1) as pool:
-        pool.submit(torch.mm, SMALL, SMALL).result()
+        for _ in range(300):
+            pool.submit(torch.mm, SMALL, SMALL).result()
+            assert cpu_switch.is_in_place
         for _ in range(600):
             SMALL @ SMALL
             assert cpu_switch.is_in_place
