@@ -17,7 +17,7 @@ _TAKEN = {
     "google-bert/bert-base-uncased": ["predictions.decoder:dw"],
     "google/vit-base-patch16-224": ["layers.0.attention.q_proj:dx", "layers.5.mlp.fc2:dw"],
 }
-_LINES = 12
+LINES = 12
 
 
 def real(m, n):
@@ -66,7 +66,7 @@ def _take(name, wanted):
             x, dy = x.detach().flatten(0, -2), dy.flatten(0, -2)
             w = layer.weight.detach() if isinstance(layer, torch.nn.Linear) else layer.weight.detach().T
             pair = {"y": (x, w), "dx": (dy, w.T), "dw": (dy.T, x.T)}[label.partition(":")[2]]
-            taken[f"{name.partition('/')[2]} {label}"] = np.stack([y[torch.randperm(len(y))[:_LINES]] for y in pair])
+            taken[f"{name.partition('/')[2]} {label}"] = np.stack([y[torch.randperm(len(y))[:LINES]] for y in pair])
 
         def hook(layer, arguments, y):
             y.register_hook(lambda dy: keep(layer, arguments[0], dy))

@@ -143,3 +143,45 @@ def test_a_training_step(launches, way, tmp_path):
     for ours, theirs in zip(model.parameters(), exact.parameters(), strict=True):
         assert_close(ours.grad, theirs.grad)
     assert {plan.gemm.layout for plan in launches} == {"NT", "NN", "TN"}
+
+
+def losses_of_training(linear, width=1024, steps=200):
+    """With GELU: ReLU's kink would blow any difference up to the same size."""
+    torch.manual_seed(0)
+    layers = torch.nn.ModuleList(torch.nn.Linear(width, width, device="cuda") for _ in range(3))
+    batches, labels = numbers(8, width, width), torch.randint(width, (8, width), device="cuda")
+    optimizer, losses = torch.optim.AdamW(layers.parameters(), 3e-4), []
+    for step in range(steps):
+        x = batches[step % 8]
+        for layer in layers:
+            x = linear(torch.nn.functional.gelu(x), layer.weight, layer.bias)
+        loss = torch.nn.functional.cross_entropy(x, labels[step % 8])
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        losses.append(loss.detach())
+    return torch.stack(losses).double()
+
+
+def test_training_follows_sgemms_loss_as_another_order_of_summation_does(launches):
+    linear = torch.nn.functional.linear
+
+    def rolled(shift):
+        """The same layer, with the terms of all three products in another order."""
+        there, back = ((by, by) for by in (shift, -shift))
+        return lambda x, w, b: linear(x.roll(there, (0, 1)), w.roll(there, (0, 1)), b.roll(shift)).roll(back, (0, 1))
+
+    def distance(losses):
+        return (losses - sgemm).square().mean().sqrt().item()
+
+    sgemm = losses_of_training(linear)
+    reordered = [distance(losses_of_training(rolled(shift))) for shift in (171, 700)]
+    with gemmscope.use_hybrid():
+        ours = distance(losses_of_training(linear))
+    figures = " and ".join(f"{order:.2e}" for order in reordered)
+    print(f"Loss {sgemm[0]:.2f} to {sgemm[-1]:.2f}. RMS distance from it: hybrid {ours:.2e}, other orders {figures}")
+    # Three products to a layer, but the first needs no gradient of its input.
+    assert len(launches) == 8 * len(sgemm)
+    assert sgemm[-1] < sgemm[0] / 2
+    # These distances are rounding noise, which varies by tens of percent from one order to the next.
+    assert ours <= 2 * max(reordered)
