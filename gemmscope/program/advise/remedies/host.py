@@ -7,7 +7,7 @@ import pandas as pd
 from gemmscope.core.wording import counted, duration, percent, some_of
 from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.examined import HOST_BOUND_BELOW, Program
-from gemmscope.program.advise.remedies.remedy import Remedy
+from gemmscope.program.advise.remedies.remedy import Remedy, Stake
 from gemmscope.program.advise.replays import Measured
 from gemmscope.program.trace.pauses import PROFILER_LAUNCH_US, RECORDER_LAUNCH_US
 
@@ -45,17 +45,8 @@ class Launches(Remedy):
                 CuPy="Work on larger arrays, and fuse chains of operations with @cupy.fuse().",
                 other="A larger batch, or fused kernels.",
             )
-        yield Change(
-            self.key,
-            action,
-            why,
-            price,
-            how,
-            at_stake_us=idle_us,
-            cause="waiting for launches",
-            rank_us=(0.8 if obstacle is None else 0.65) * idle_us,
-            frees_host=True,
-        )
+        stake = Stake(idle_us, "waiting for launches", 0.8 if obstacle is None else 0.65, frees_host=True)
+        yield self.lead(action, why, price, how, stake=stake)
 
 
 class Waits(Remedy):
@@ -64,8 +55,7 @@ class Waits(Remedy):
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us, waits = program.account.idle["waits"], program.account.waits
         if _launches_for_itself(program) and idle_us >= _LEAST_SHARE * program.step_us:
-            yield Change(
-                self.key,
+            yield self.lead(
                 "wait for the GPU less often",
                 f"The host waits for the GPU {_how_often(waits)}, in {_calls(waits)}. After each wait the GPU has "
                 f"nothing queued.{recording_effect(program)}",
@@ -74,10 +64,7 @@ class Waits(Remedy):
                     "an `if` on a tensor and indexing by a mask all wait.",
                     other="Keep results on the GPU, and read them every so many steps.",
                 ),
-                at_stake_us=idle_us,
-                cause="an idle GPU after the host has waited for it",
-                rank_us=0.6 * idle_us,
-                frees_host=True,
+                stake=Stake(idle_us, "an idle GPU after the host has waited for it", 0.6, frees_host=True),
             )
 
 
@@ -86,19 +73,15 @@ class DataLoading(Remedy):
 
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us = program.account.idle["data_loading"]
-        if program.has_loop and program.account.steps.repeats and idle_us >= _LEAST_SHARE * program.step_us:
-            yield Change(
-                self.key,
+        if _idle_in_each_step(program, idle_us, _LEAST_SHARE):
+            yield self.lead(
                 "load the data in other processes",
                 "The GPU is idle while the host prepares the next batch.",
                 how=program.advice_for(
                     PyTorch="DataLoader(num_workers=8, pin_memory=True, persistent_workers=True), or more workers.",
                     other="Prepare the next batches while the GPU works on this one.",
                 ),
-                at_stake_us=idle_us,
-                cause="waiting for data",
-                rank_us=0.9 * idle_us,
-                frees_host=True,
+                stake=Stake(idle_us, "waiting for data", 0.9, frees_host=True),
             )
 
 
@@ -107,16 +90,12 @@ class HostWork(Remedy):
 
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us, whose = program.account.idle["host"], "its" if program.host_bound else "the host's"
-        if program.has_loop and program.account.steps.repeats and idle_us >= 2 * _LEAST_SHARE * program.step_us:
-            yield Change(
-                self.key,
+        if _idle_in_each_step(program, idle_us, 2 * _LEAST_SHARE):
+            yield self.lead(
                 f"shorten {whose} work between launches",
                 "The GPU is idle in gaps that are too long for a launch, so the host is doing something else.",
                 how="Find that work with a CPU profiler such as py-spy, and move it to another thread or process.",
-                at_stake_us=idle_us,
-                cause="waiting for other work on the host",
-                rank_us=0.6 * idle_us,
-                frees_host=True,
+                stake=Stake(idle_us, "waiting for other work on the host", 0.6, frees_host=True),
             )
 
 
@@ -125,17 +104,14 @@ class SharedGpu(Remedy):
 
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us = program.account.idle["queued"]
-        if program.has_loop and program.account.steps.repeats and idle_us >= 2 * _LEAST_SHARE * program.step_us:
-            yield Change(
-                self.key,
+        if _idle_in_each_step(program, idle_us, 2 * _LEAST_SHARE):
+            yield self.lead(
                 "find what holds up the launched kernels",
                 "Kernels wait for over a millisecond after their launch while this process runs nothing. Either "
                 "another process has the GPU, which also makes the other times here too long, or they wait for an "
                 "event of another GPU.",
                 how="`gemmscope monitor` lists the processes on each GPU. Run the program on a GPU of its own.",
-                at_stake_us=idle_us,
-                cause="launched kernels that could not start",
-                rank_us=idle_us,
+                stake=Stake(idle_us, "launched kernels that could not start", 1),
             )
 
 
@@ -155,6 +131,10 @@ def recording_effect(program: Program) -> str:
         f" Recording may be the cause: at its worst, {per_launch_us:g} µs a launch, the GPU would be "
         f"{percent(busy_share)} busy without it."
     )
+
+
+def _idle_in_each_step(program: Program, idle_us: float, least_share: float) -> bool:
+    return program.has_loop and program.account.steps.repeats and idle_us >= least_share * program.step_us
 
 
 def _launches_for_itself(program: Program) -> bool:
