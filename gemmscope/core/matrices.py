@@ -19,6 +19,8 @@ _SMALLEST, _LARGEST = 1e-60, 1e60
 _MOST_OF = {"f64": _LARGEST, "f32": float(np.finfo(np.float32).max), "bf16": 3.38e38, "f16": 65504.0}
 # What numpy.save makes of the bfloat16 of JAX and ml_dtypes.
 _SAVED_BFLOAT16 = "void16"
+# NumPy lacks bfloat16 and FP8, so people view PyTorch's as these to save them.
+_MAYBE_BITS = ("int16", "uint16", "uint8")
 
 Source = Path | bytes | np.ndarray
 Name = Annotated[str, Field(max_length=300), AfterValidator(paths.shown)]
@@ -74,7 +76,10 @@ class Matrices(Frozen):
 
     def require_range(self, dtype: str) -> None:
         if dtype not in _MOST_OF:
-            raise Refusal(f"your own matrices can be measured as {', '.join(_MOST_OF)}, and not as {dtype}")
+            raise Refusal(
+                f"your own matrices can be measured as {', '.join(_MOST_OF)}, and not as {dtype}. "
+                "Give no precision to measure them in all, FP8 included"
+            )
         for name, array in zip((self.a, self.b), self.arrays(), strict=True):
             if (largest := _largest(array)) > _MOST_OF[dtype]:
                 raise Refusal(f"{name} holds a value of size {largest:.3g}, which overflows {dtype}")
@@ -90,13 +95,15 @@ def _matrix(source: Source, name: str, *, batched: bool = False) -> np.ndarray:
             with source.expanduser().open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
                 array = _load(file, name, batched)
         except OSError as error:
-            raise Refusal(f"{name} cannot be read: {error.strerror}") from None
+            raise Refusal(f"{name} cannot be read: {error.strerror or error}") from None
     array = _as_floats(array).reshape(-1, array.shape[-1])
     if not (finite := np.isfinite(array)).all():
         row, column = np.unravel_index(finite.argmin(), array.shape)
         count = array.size - np.count_nonzero(finite)
         raise Refusal(f"{name} holds NaN or Inf in {count:,} of its elements, the first at row {row}, column {column}")
-    if (largest := _largest(array)) and not _SMALLEST <= largest <= _LARGEST:
+    if not (largest := _largest(array)):
+        raise Refusal(f"{name} holds only zeros, so every precision would seem exact")
+    if not _SMALLEST <= largest <= _LARGEST:
         raise Refusal(f"{name}'s largest value is {largest:.3g}: scale it to between {_SMALLEST:g} and {_LARGEST:g}")
     return array
 
@@ -120,9 +127,12 @@ def _load(file: BinaryIO, name: str, batched: bool) -> np.ndarray:
     npy = np.lib.format
     try:
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    except ValueError:
+        raise Refusal(f"{name} is not a .npy file: write it with numpy.save, not savez or torch.save") from None
+    try:
         shape, _, dtype = read_header(file)
     except Exception:
-        raise Refusal(f"{name} is not a .npy file: write it with numpy.save, not savez or torch.save") from None
+        raise Refusal(f"{name} has a type or a header that NumPy cannot read: save it as float32") from None
     _require_form(name, shape, dtype, batched)
     file.seek(0)
     try:
@@ -134,6 +144,11 @@ def _load(file: BinaryIO, name: str, batched: bool) -> np.ndarray:
 def _require_form(name: str, shape: tuple[int, ...], dtype: np.dtype, batched: bool) -> None:
     if dtype.name == "void8":
         raise Refusal(f"{name} holds 8-bit values, and a .npy file does not say of which type: save it as float32")
+    if dtype.name in _MAYBE_BITS:
+        raise Refusal(
+            f"{name} holds {dtype.name} values, which may be the bits of bfloat16 or FP8: save it as float32, "
+            "in PyTorch with tensor.float().numpy()"
+        )
     if dtype.names or not (dtype.kind in "iu" or "float" in dtype.name or dtype.name == _SAVED_BFLOAT16):
         raise Refusal(f"{name} holds {dtype.name} values: save it as float64, float32 or float16")
     if len(shape) < 2 or (len(shape) > 2 and not batched) or min(shape) < 1:

@@ -1,4 +1,5 @@
 import io
+import os
 import pickle
 from pathlib import Path
 
@@ -49,6 +50,11 @@ def test_order_and_byte_order_change_nothing(a):
         (saved(A), saved(B[None]), r"the shape \(1, 3, 4\)"),
         (saved(np.zeros((2, 3), "V1")), saved(B), "A holds 8-bit values, and a .npy file does not say of which type"),
         (saved(np.zeros((2, 3), "u1,u1")), saved(B), "A holds void16 values"),
+        # As numpy.save writes the float8_e5m2 of ml_dtypes.
+        (saved(np.zeros((2, 3), "V1")).replace(b"|V1", b"<f1"), saved(B), "A has a type or a header that NumPy cannot"),
+        (saved(A.astype(np.float16).view(np.int16)), saved(B), "A holds int16 values, which may be the bits"),
+        (saved(A), saved(B.astype(np.uint8)), "B holds uint8 values, which may be the bits"),
+        (saved(A), saved(0 * B), "B holds only zeros"),
         (saved(A.astype(complex)), saved(B), "complex128"),
         (header_only((10**6, 10**6)), saved(B), "the limit is 67,108,864 elements"),
         (saved(np.ones((10**4, 1))), saved(np.ones((1, 10**4))), "their product would be 10000×10000"),
@@ -66,10 +72,11 @@ def test_a_bad_input_is_refused_by_its_cause(a, b, cause):
         (A.astype(np.float16), "f16"),
         (A.astype(np.longdouble), "f64"),
         (A[None], "f32"),
+        (A.astype(np.int8), "f64"),
         # As numpy.save writes the bfloat16 of ml_dtypes.
         ((A.view(np.uint32) >> 16).astype("<u2").view("V2"), "f32"),
     ],
-    ids=["float16", "longdouble", "batched", "bfloat16"],
+    ids=["float16", "longdouble", "batched", "int8", "bfloat16"],
 )
 def test_any_float_type_and_a_batch_of_activations_are_read(a, dtype):
     read = Matrices.read(saved(a), saved(B.astype(np.float16)))
@@ -100,6 +107,13 @@ def test_a_missing_file_is_named_and_the_home_folder_understood(tmp_path, monkey
     np.save(tmp_path / "a.npy", np.ones((2, 2)))
     with pytest.raises(Refusal, match=r"b\.npy cannot be read"):
         Matrices.read(Path("~/a.npy"), Path("~/b.npy"))
+
+
+def test_a_pipe_is_refused_with_a_cause():
+    reading, writing = os.pipe()
+    os.write(writing, saved(A))
+    with os.fdopen(reading), os.fdopen(writing, "w"), pytest.raises(Refusal, match=r"cannot be read: .*not seekable"):
+        Matrices.read(Path(f"/dev/fd/{reading}"), B)
 
 
 @pytest.mark.parametrize(("share", "words"), [(0, "None"), (0.001, "Under 1%"), (0.25, "25%"), (1, "All")])

@@ -73,6 +73,14 @@ def test_a_precision_that_overflows_is_named_and_never_chosen(loss, words):
     row = figures.table(run).set_index("setting").loc["FP16"]
     assert (row["error"], row["within_tolerance"]) == (np.inf, "no")
     assert "Inf or NaN" in figures.charts(run)["speed-against-error"].layout.xaxis.ticktext
+    assert "error 4.0e-04" not in figures.charts(run)["modes"].to_json()
+
+
+def test_the_verdict_names_every_precision_that_overflows():
+    more = {"FP16, FP16 accumulators": (750, 1e-3), "FP8 unscaled": (1300, 3e-2)}
+    lost = {"FP16": {"not_finite": 5}, "FP16, FP16 accumulators": {"not_finite": 9}}
+    verdict = figures.verdict(ladder(1e-3, lost | {"FP8 unscaled": {"a": {"overflowed": 3}}}, more))
+    assert "FP8 unscaled" in verdict and "FP16 accumulators" in verdict
 
 
 def test_values_that_are_flushed_to_zero_are_named():
@@ -105,6 +113,18 @@ def test_a_norm_that_hides_the_error_of_most_elements_gets_a_warning():
 def test_the_verdict_says_whether_the_bits_change_and_what_keeps_them(found, words):
     run = ladder(more={"BF16, no workspace": (640, 3e-3)}, bits=found)
     assert figures.verdict(run).endswith(words) and "bits" in figures.charts(run)
+
+
+def test_a_single_row_is_no_size_to_pad_to():
+    run = simulated.run(ModesSpec.on_matrices(Matrices.read(np.ones((1, 16)), np.ones((16, 16)))), capability=(7, 0))
+    run = run.model_copy(update={"bits": tuple(found for found in run.bits if found.changes)})
+    assert figures.verdict(run).endswith("and no setting as accurate keeps them.")
+
+
+def test_a_setting_whose_bits_are_unknown_is_named():
+    assert (
+        "The bits were not compared for FP32, TF32 and 2 more" in figures.summary(ladder(bits=[bits("BF16")])).cautions
+    )
 
 
 def test_an_older_gpu_gets_the_precisions_that_it_has():

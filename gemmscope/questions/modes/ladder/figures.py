@@ -68,7 +68,6 @@ def table(run: ModesRun) -> pd.DataFrame:
     """The columns of one precision's modes, and then the ladder's own."""
     found = outcomes(run)
     frame = modes_table.of(run.model_copy(update={"results": tuple(outcome.timing for outcome in found)}))
-    frame["error"] = [float(f"{outcome.error:.3g}") for outcome in found]
     frame.loc[[bool(outcome.accuracy.not_finite) for outcome in found], ["worst_error", "worst_at"]] = None
     if "fallback_percent" not in frame:
         frame["fallback_percent"] = None
@@ -84,7 +83,7 @@ def _row(found: Sequence[Outcome], outcome: Outcome, tolerance: float | None) ->
         "setting": outcome.name,
         "notation": str(outcome.padded),
         "with_quantizing_us": round(outcome.time_us, 3) if outcome.timing.quantizing_us else None,
-        "within_tolerance": _yes(outcome.error <= tolerance and not outcome.overflows) if tolerance else "",
+        "within_tolerance": _yes(outcome.meets(tolerance)) if tolerance else "",
         "off_by_1_percent": round(100 * own_matrices.share_off_by_a_percent(outcome.accuracy), 3),
         "overflow": losses.overflowed(outcome),
         **{

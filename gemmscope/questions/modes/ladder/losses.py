@@ -29,22 +29,30 @@ def flushed(outcome: Outcome) -> str:
     return listed(found) if found else ""
 
 
-def overflow_sentences(found: Sequence[Outcome]) -> list[str]:
-    return [f"{names} {'overflow' if many else 'overflows'} on {what}." for what, names, many in _by(found, overflowed)]
+def overflow_sentences(found: Sequence[Outcome], most: int | None = None) -> list[str]:
+    """After the `most` first, one more sentence names the others."""
+    losses = [*_by(found, overflowed).items()]
+    said = [f"{_doing(names, 'overflows', 'overflow')} on {what}." for what, names in losses[:most]]
+    others = [name for _, names in losses[len(said) :] for name in names]
+    return [*said, f"{_doing(others, 'overflows', 'overflow')} too."] if others else said
 
 
 def flush_sentences(found: Sequence[Outcome]) -> list[str]:
-    return [f"{names} {'flush' if many else 'flushes'} {what} to zero." for what, names, many in _by(found, flushed)]
+    return [f"{_doing(names, 'flushes', 'flush')} {what} to zero." for what, names in _by(found, flushed).items()]
 
 
-def _by(found: Sequence[Outcome], loss: Callable[[Outcome], str]) -> list[tuple[str, str, bool]]:
+def _doing(names: Sequence[str], singular: str, plural: str) -> str:
+    return f"{listed(map(in_a_sentence, names))} {plural if len(names) > 1 else singular}"
+
+
+def _by(found: Sequence[Outcome], loss: Callable[[Outcome], str]) -> dict[str, list[str]]:
     """Each loss and who suffers it. A precision stands for its variants where the plain one has the same."""
     names: dict[str, list[str]] = {}
     for outcome in filter(loss, found):
         earlier = names.setdefault(loss(outcome), [])
         if outcome.name.partition(",")[0] not in earlier:
             earlier.append(outcome.name)
-    return [(what, listed(map(in_a_sentence, who)), len(who) > 1) for what, who in names.items()]
+    return names
 
 
 def in_a_sentence(name: str) -> str:

@@ -19,7 +19,7 @@ class Outcome:
     padded: Gemm
     """What ran."""
     timing: Timing
-    """With the matrices' own sizes, so that FP8's padding does not count as work."""
+    """With the matrices' own sizes, so that FP8's padding does not count as work. Inf or NaN make its error Inf."""
     accuracy: Accuracy
     bits: Bits | None
     small_batch: Timing | None
@@ -34,7 +34,7 @@ class Outcome:
 
     @property
     def error(self) -> float:
-        return math.inf if self.accuracy.not_finite else self.accuracy.norm
+        return self.timing.error
 
     @property
     def overflows(self) -> bool:
@@ -53,6 +53,9 @@ class Outcome:
     def keeps_bits(self) -> bool:
         return bool(self.bits and not (self.bits.between_runs or self.bits.when_moved or self.bits.changes))
 
+    def meets(self, tolerance: float) -> bool:
+        return self.error <= tolerance and not self.overflows
+
     def speed_over(self, other: "Outcome") -> stats.Ratio:
         return stats.ratio(other.samples_us, self.samples_us)
 
@@ -64,7 +67,7 @@ def outcomes(run: ModesRun) -> list[Outcome]:
     return [
         Outcome(
             timing.gemm,
-            timing.model_copy(update={"gemm": timing.gemm.replace(**sizes)}),
+            timing.model_copy(update={"gemm": timing.gemm.replace(**sizes), "error": _error(timing.accuracy)}),
             timing.accuracy,
             bits.get(precisions.name(timing.gemm)),
             small.get(precisions.name(timing.gemm)),
@@ -72,6 +75,10 @@ def outcomes(run: ModesRun) -> list[Outcome]:
         for timing in run.results
         if timing.accuracy
     ]
+
+
+def _error(accuracy: Accuracy) -> float:
+    return math.inf if accuracy.not_finite else accuracy.norm
 
 
 def named(found: Sequence[Outcome], name: str) -> Outcome | None:
@@ -114,7 +121,7 @@ def fastest(found: Sequence[Outcome]) -> Outcome:
 
 
 def within(found: Sequence[Outcome], tolerance: float) -> Outcome | None:
-    meeting = [outcome for outcome in distinct(found) if outcome.error <= tolerance and not outcome.overflows]
+    meeting = [outcome for outcome in distinct(found) if outcome.meets(tolerance)]
     return fastest(meeting) if meeting else None
 
 

@@ -68,7 +68,10 @@ def _by_padding(outcome: Outcome) -> str:
     bits = outcome.bits
     if not bits or bits.between_runs or bits.when_moved or outcome.gemm.scaling == "tensor":
         return ""
-    said = f". Padding every batch to {counted(outcome.gemm.m, 'row')} does"
+    # No batch is smaller than one row, and no row was moved in it.
+    if outcome.gemm.m == 1:
+        return ""
+    said = f". Padding every batch to {counted(outcome.padded.m, 'row')} does"
     if not outcome.small_batch:
         return said
     ratio = stats.ratio(outcome.timing.samples_us, outcome.small_batch.samples_us)
@@ -81,9 +84,7 @@ def verdict(run: ModesRun) -> str:
     unsteady = [in_a_sentence(outcome.name) for outcome in tried if outcome.bits and outcome.bits.between_runs]
     runs = f"{some_of(unsteady)} gave other bits" if unsteady else "every setting gave the same bits"
     keeping = sum(outcome.keeps_bits for outcome in tried)
-    said = f"From run to run, {runs}. At other batch sizes, {keeping} of {len(tried)} did."
-    if unsteady:
-        said = said.replace("did.", "kept theirs.")
+    said = f"From run to run, {runs}. At other batch sizes, {keeping} of {len(tried)} kept their bits."
     return f"{said} {sentences(found, chosen)}" if (chosen := subject(run, found)) else said
 
 

@@ -26,7 +26,7 @@ def verdict(run: ModesRun) -> str:
     sentences = [f"On {files(run)}, {_choice(found, chosen, tolerance) if tolerance else _errors(found)}."]
     if fp8 := best_fp8(found, chosen):
         sentences.append(_fp8(found, fp8, with_error=bool(tolerance) and fp8 is not chosen))
-    sentences += losses.overflow_sentences(distinct(found))[:2]
+    sentences += losses.overflow_sentences(distinct(found), most=2)
     sentences += losses.flush_sentences(_flushing(distinct(found), chosen))
     if subject := same_bits.subject(run, found):
         sentences.append(same_bits.sentences(found, subject))
@@ -76,6 +76,9 @@ def cautions(run: ModesRun) -> list[str]:
         cause = precisions.unavailable(missing[0], run.conditions.card.capability) or causes.get(str(missing[0]), "")
         names = some_of(in_a_sentence(precisions.name(gemm)) for gemm in missing)
         said.append(f"No result for {names}" + (f": {shortened(cause, 160)}" if cause else ""))
+    uncompared = [outcome for outcome in shown(found) if not (outcome.bits or outcome.accuracy.not_finite)]
+    if run.complete and uncompared:
+        said.append(f"The bits were not compared for {some_of(in_a_sentence(one.name) for one in uncompared)}")
     return said
 
 
