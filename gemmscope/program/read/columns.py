@@ -121,7 +121,7 @@ def interpret(
     fields["sms"] = fields.get("sms") or None
     remarks: list[str] = []
     # A table of convolutions has a column of this name too, which is mostly 1.
-    if (groups := number("groups", given.get("groups", "1"))) > 1:
+    if (groups := number("groups", given.get("groups", "1"))) not in (0, 1):
         fields |= {"groups": groups, "skew": given.get("skew", str(USUAL_SKEW)).replace(",", ".")}
         remarks.append("With groups, the rows are taken to be those of all groups together")
     operands = {name: found for name in "abcd" if (found := _OPERAND.fullmatch(given.get(name, "")))}

@@ -28,7 +28,7 @@ class Further(BaseModel):
     """The keys of config.json that only some families read. The defaults here are for those that do not."""
 
     experts: Annotated[int, Field(ge=0, le=MOST_GROUPS, validation_alias=AliasChoices(*EXPERT_KEYS))] = 0
-    num_experts_per_tok: Dimension = 1
+    num_experts_per_tok: NonNegativeInt | None = 1
     moe_intermediate_size: Dimension | None = None
     intermediate_size_mlp: Dimension | None = None
     """Of the dense blocks, where intermediate_size is that of an expert."""
@@ -38,7 +38,8 @@ class Further(BaseModel):
     first_k_dense_replace: NonNegativeInt = 0
     decoder_sparse_step: Dimension = 1
     mlp_only_layers: frozenset[int] | None = None
-    interleave_moe_layer_step: Dimension = 1
+    interleave_moe_layer_step: NonNegativeInt = 1
+    """0 in a Llama 4 without experts."""
     moe_layers: frozenset[int] | None = None
 
     q_lora_rank: Dimension | None = None
@@ -70,6 +71,13 @@ class Family(NamedTuple):
     expert_layout: str
     """NT, NN, or empty for a family without experts."""
     f32_router: bool
+    shared_module: str
+    """What its checkpoints call the shared experts, if it has any."""
+
+    @property
+    def is_like_llama(self) -> bool:
+        """Its modules have Llama's names, and its heads may have a size and a number of K and V of their own."""
+        return self.kind in ("decoder", "gemma4")
 
 
 def keyed(cell: str) -> dict[str, int | None]:
@@ -92,6 +100,7 @@ def families() -> dict[str, Family]:
             keyed(row["further"]),
             row["expert_layout"],
             row["router_dtype"] == "f32",
+            row["shared_module"],
         )
         for row in rows
     }

@@ -23,7 +23,12 @@ _INSTEAD = "run `gemmscope advise` on the model"
 _MOST_BLOCKS = 1024
 # Their classes are those of another family.
 _RENAMED = {"kimi_k2": "deepseek_v3"}
-_LIKE_LLAMA = ("decoder", "gemma4")
+# llm-compressor once wrote the second.
+_QUANTIZATION_KEYS = ("quantization_config", "compression_config")
+# Beside a text_config, the outer file names the class and its labels, and often the precision and the quantization.
+# Its sizes may be another tower's.
+_OUTER_KEYS = ("architectures", "id2label", "num_labels", "torch_dtype", "dtype", *_QUANTIZATION_KEYS)
+_PREDICTION_KEYS = ("num_nextn_predict_layers", "mtp_num_hidden_layers")
 _BIAS_KEYS = ("attention_bias", "mlp_bias", "qkv_bias", "lm_head_bias")
 _WITH_LM_HEAD = ("ForCausalLM", "LMHeadModel", "ForMaskedLM", "ForPreTraining", "ForConditionalGeneration")
 _WITH_OTHER_HEAD = ("ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering", "ForMultipleChoice")
@@ -32,6 +37,10 @@ _ENDINGS = "|".join([*_WITH_LM_HEAD, *_WITH_OTHER_HEAD, "Model"])
 
 def _named(*keys: str) -> Any:
     return Field(None, validation_alias=AliasChoices(*keys))
+
+
+class _File(BaseModel):
+    text_config: dict[str, Any] | None = None
 
 
 class _Config(BaseModel):
@@ -53,7 +62,7 @@ class _Config(BaseModel):
     id2label: dict[str, Any] | None = None
     num_labels: Dimension | None = None
     dtype: str | None = _named("torch_dtype", "dtype")
-    quantization_config: Quantization | None = None
+    quantization: Quantization | None = _named(*_QUANTIZATION_KEYS)
 
     @property
     def switched_on(self) -> list[str]:
@@ -70,18 +79,16 @@ def read(content: bytes, source: FileSource) -> Understood | None:
         )
     try:
         return _read(json.loads(content), source)
-    except (json.JSONDecodeError, ValidationError, RecursionError, AttributeError) as error:
+    except (json.JSONDecodeError, ValidationError, RecursionError) as error:
         raise Refusal(f"it is {KIND} that is damaged ({explain(error)})") from None
 
 
 def _read(document: dict[str, Any], source: FileSource) -> Understood:
-    nested = document.get("text_config") or {}
-    # The outer file names the class, and often the precision and the quantization. Its sizes may be another tower's.
-    outer = {key: document.get(key) for key in ("architectures", "torch_dtype", "dtype", "quantization_config")}
-    text = (
-        dict(nested.items()) | {key: value for key, value in outer.items() if value is not None} if nested else document
-    )
-    text = {key: value for key, value in text.items() if value is not None or not key.endswith("dtype")}
+    nested = _File.model_validate(document).text_config
+    outer = {key: document[key] for key in _OUTER_KEYS if document.get(key) is not None}
+    # A null under one spelling must not hide a value under the other.
+    text = {key: value for key, value in (nested or document).items() if value is not None or key not in _OUTER_KEYS}
+    text |= outer
     family = _family(text, str(text.get("model_type") or document.get("model_type")).strip().lower())
     config = _Config.model_validate(family.further | text)
     if config.add_cross_attention:
@@ -92,18 +99,26 @@ def _read(document: dict[str, Any], source: FileSource) -> Understood:
     else:
         blocks = transformer.blocks(family, sizes, _further(text, family, nested=bool(nested)), config.switched_on)
     head, notes = _head(config, family, sizes, nested=bool(nested))
-    dtype = notation.precision(config.dtype) if config.dtype and not source.cast else source.dtype
-    if quantization := config.quantization_config:
-        # Gradients are not taken through a quantized checkpoint.
-        if quantization.fp8_scaling == "none" or source.cast or source.backward:
-            notes.append(f"Its quantization_config is not replayed: the layers are measured in {dtype}")
-        else:
-            blocks = quantization.applied(blocks, usual_names=family.kind in _LIKE_LLAMA)
-            notes.append("Layers are FP8 where its quantization_config says so, without the time to quantize inputs")
+    quantization, cast = config.quantization, source.cast
+    # Gradients are not taken through a quantized checkpoint.
+    in_fp8 = quantization and quantization.fp8_scaling != "none" and not source.backward
+    dtype = source.dtype
+    if in_fp8 and cast and dtype == "fp8":
+        # That asks for the checkpoint as it is, as with a preset.
+        cast, dtype = False, "bf16"
+    if config.dtype and not cast:
+        dtype = notation.precision(config.dtype)
+    if quantization and in_fp8 and not cast:
+        blocks = quantization.applied(blocks, family)
+        notes.append("Layers are FP8 where its quantization_config says so, without the time to quantize inputs")
+    elif quantization:
+        notes.append(f"Its quantization_config is not replayed: the layers are measured in {dtype}")
     assumed = {
         f"No number of tokens is given, so {DEFAULT_TOKENS:,} are taken": not source.tokens,
-        f"No precision is given, so {dtype} is taken": not (config.dtype or source.cast),
+        f"No precision is given, so {dtype} is taken": not (config.dtype or cast),
         "Only its language model is read": nested or "vision_config" in document,
+        "Its layers for multi-token prediction are left out": any(map(text.get, _PREDICTION_KEYS)),
+        "The layers are those of `transformers`, not those of the code that its auto_map names": "auto_map" in document,
     }
     notes = [*(note for note, applies in assumed.items() if applies), *notes]
     tokens = source.tokens or DEFAULT_TOKENS
@@ -140,7 +155,7 @@ def _sizes(config: _Config, family: Family, *, nested: bool) -> Sizes:
     if not nested and (absent := [name for name in needed if getattr(config, name) is None]):
         aliases: list[Any] = [_Config.model_fields[name].validation_alias for name in absent]
         raise Refusal(f"it is {KIND} without {listed(alias.choices[0] for alias in aliases)}")
-    ignored = set() if family.kind in _LIKE_LLAMA else {"kv_heads", "head_size"}
+    ignored = set() if family.is_like_llama else {"kv_heads", "head_size"}
     sizes = family.defaults | config.model_dump(include=set(Sizes._fields) - ignored, exclude_unset=True)
     hidden, heads = (sizes[name] or family.defaults[name] for name in ("hidden", "heads"))
     derived = family.defaults | {"kv_heads": heads, "head_size": hidden // heads, "mlp": 4 * hidden}

@@ -6,12 +6,9 @@ from typing import Any, NamedTuple
 from gemmscope.core.groups import USUAL_SKEW
 from gemmscope.core.occupancy import rounded_up
 from gemmscope.core.registry import Dtype
-from gemmscope.core.scales import Scaling
+from gemmscope.core.scales import BLOCK_SCALED_ROWS, Scaling
 from gemmscope.core.wording import counted
 from gemmscope.program.read.tally import Tally, Understood, gemm_of
-
-# cuBLAS refuses block scaling unless M is a multiple of this.
-_BLOCK_SCALED_ROWS = 4
 
 
 class Layer(NamedTuple):
@@ -48,7 +45,7 @@ def understood(
 
 def _rows(layer: Layer, tokens: int) -> dict[str, Any]:
     if not layer.experts:
-        return {"m": rounded_up(tokens, _BLOCK_SCALED_ROWS) if layer.fp8 == "block" else tokens}
+        return {"m": rounded_up(tokens, BLOCK_SCALED_ROWS) if layer.fp8 == "block" else tokens}
     return {"m": tokens * layer.per_token, "groups": layer.experts}
 
 
@@ -83,5 +80,5 @@ def _assumed(layers: Sequence[Layer], tokens: int, backward: bool) -> Iterator[s
             yield "The experts' dW is measured as a batch, with equally many rows for each expert"
     if any(layer.name == "kv_b" for layer in layers):
         yield "kv_b is measured on these tokens alone, as in training and prefill"
-    if tokens % _BLOCK_SCALED_ROWS and any(layer.fp8 == "block" for layer in layers):
-        yield f"M is padded to a multiple of {_BLOCK_SCALED_ROWS} in dense FP8 layers, as cuBLAS's block scaling needs"
+    if tokens % BLOCK_SCALED_ROWS and any(layer.fp8 == "block" for layer in layers):
+        yield f"M is padded to a multiple of {BLOCK_SCALED_ROWS} in dense FP8 layers, as cuBLAS's block scaling needs"

@@ -29,7 +29,7 @@ def read(source: PresetSource) -> Understood:
     blocks = transformer.blocks(family, sizes, Further.model_validate(family.further | keyed(row["further"])))
     dtype, notes = source.dtype, []
     if dtype == "fp8" and row["fp8_scaling"] == "block" and not source.backward:
-        blocks = Quantization(quant_method="fp8", weight_block_size=[BLOCK, BLOCK]).applied(blocks)
+        blocks = Quantization(quant_method="fp8", weight_block_size=[BLOCK, BLOCK]).applied(blocks, family)
         dtype, notes = "bf16", [_AS_PUBLISHED]
     every = [*blocks, *transformer.lm_head(family, sizes)]
     return layers.understood(every, source.tokens, dtype, "a preset", notes, backward=source.backward)

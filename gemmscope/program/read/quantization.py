@@ -8,9 +8,10 @@ from pydantic import BaseModel
 
 from gemmscope.core.base import Refusal
 from gemmscope.core.scales import BLOCK, Scaling
+from gemmscope.program.read.families import Family
 from gemmscope.program.read.layers import Layer
 
-_INSTEAD = "give --dtype to measure all in one precision, or run `gemmscope advise` on the model"
+_INSTEAD = "give --dtype bf16 to measure all in one precision, or run `gemmscope advise` on the model"
 # A layer's modules in a block. Spaces part those that are measured as one product, and bars other names for them all.
 # No checkpoint quantizes a router.
 _MODULES = {
@@ -25,15 +26,20 @@ _MODULES = {
     "mlp_up": "mlp.fc1",
     "mlp_gate_up": "mlp.gate_proj mlp.up_proj | mlp.gate_up_proj",
     "mlp_down": "mlp.down_proj | mlp.fc2",
-    "shared_gate_up": "mlp.shared_expert.gate_proj mlp.shared_expert.up_proj | mlp.shared_expert.gate_up_proj",
-    "shared_down": "mlp.shared_expert.down_proj",
-    "experts_gate_up": "mlp.experts.0.gate_proj mlp.experts.0.up_proj | mlp.experts.gate_up_proj | experts",
-    "experts_down": "mlp.experts.0.down_proj | mlp.experts.down_proj | experts",
+    "shared_gate_up": "mlp.{shared}.gate_proj mlp.{shared}.up_proj | mlp.{shared}.gate_up_proj",
+    "shared_down": "mlp.{shared}.down_proj",
+    "experts_gate_up": "mlp.experts.0.gate_proj mlp.experts.0.up_proj | mlp.experts.0.w1 mlp.experts.0.w3 "
+    "| mlp.experts.gate_up_proj | experts",
+    "experts_down": "mlp.experts.0.down_proj | mlp.experts.0.w2 | mlp.experts.down_proj | experts",
     "per_layer_gate": "per_layer_input_gate",
     "per_layer_out": "per_layer_projection",
     "per_layer_inputs": "per_layer_model_projection",
 }
-_SYNONYMS = {"feed_forward": "mlp", "block_sparse_moe": "mlp", "shared_experts": "shared_expert"}
+_SYNONYMS = {"feed_forward": "mlp", "block_sparse_moe": "mlp"}
+_OUTSIDE_THE_BLOCKS = ("per_layer_inputs",)
+# The path to the language model differs between classes, and between releases of `transformers`.
+_PART_OF_ITS_PATH = r"(?:model|language_model|text_model|llm|thinker|transformer)\b"
+_LANGUAGE_MODEL = re.compile(rf"\b{_PART_OF_ITS_PATH}(?:\\?\.{_PART_OF_ITS_PATH})*")
 _NO_BLOCKS_GEMM = re.compile(r"norm|vision|visual|audio|multi_modal|mm_projector|mtp|embed|lm_head|classifier|pooler")
 _WILDCARDS = {".*": "*", r"\d+": "[0-9]*", "[0-9]+": "[0-9]*", r"\.": ".", "[.]": ".", ".": "?"}
 _WILDCARD = re.compile("|".join(map(re.escape, _WILDCARDS)))
@@ -58,6 +64,8 @@ class Quantization(BaseModel):
 
     quant_method: str = ""
     quant_algo: str | None = None
+    dequantize: bool = False
+    expert_dtype: str | None = None
     weight_block_size: list[int] | None = None
     config_groups: dict[str, _Group] | None = None
     modules_to_not_convert: list[str] | None = None
@@ -68,9 +76,11 @@ class Quantization(BaseModel):
     @property
     def fp8_scaling(self) -> Scaling:
         """It is none unless both the weights and the activations are FP8: otherwise no FP8 GEMM runs."""
+        if self.dequantize:
+            return "none"
         if self.quant_method == "fp8" or self.quant_algo == "FP8":
             return "block" if self.weight_block_size else "tensor"
-        if self.quant_method == "fbgemm_fp8":
+        if self.quant_method == "fbgemm_fp8" or self.quant_algo == "FP8_PER_CHANNEL_PER_TOKEN":
             return "row"
         formats = [part or _Format() for group in self._groups for part in (group.weights, group.input_activations)]
         if {(part.type, part.num_bits) for part in formats} != {("float", 8)}:
@@ -78,17 +88,20 @@ class Quantization(BaseModel):
         strategies = {part.strategy for part in formats}
         return "tensor" if strategies == {"tensor"} else "block" if strategies & {"block", "group"} else "row"
 
-    def applied(self, layers: Iterable[Layer], *, usual_names: bool = True) -> list[Layer]:
-        """The blocks' layers, in FP8 but for those that it spares. Without `usual_names`, their modules are unknown."""
+    def applied(self, layers: Iterable[Layer], family: Family) -> list[Layer]:
+        """The blocks' layers, in FP8 but for those that it spares."""
+        if self.expert_dtype and self.expert_dtype != "fp8":
+            raise Refusal(f"its experts are {self.expert_dtype:.20}, and only its other layers FP8: {_INSTEAD}")
         scaling, spared = self.fp8_scaling, self._spared()
         blocks = [group.weights and group.weights.block_structure for group in self._groups] or [self.weight_block_size]
         if scaling == "block" and any(block != [BLOCK, BLOCK] for block in blocks):
             raise Refusal(f"its FP8 weights are not scaled in blocks of {BLOCK}×{BLOCK}: {_INSTEAD}")
         some_targets = any(group.targets != ["Linear"] for group in self._groups)
-        if some_targets or (spared and not usual_names) or any(re.search(r"experts\W+\d", name) for name in spared):
+        some_experts = any(re.search(r"experts\W+\d", name) for name in spared)
+        if some_targets or some_experts or (spared and not family.is_like_llama):
             raise Refusal(f"its quantization_config makes only some layers FP8: {_INSTEAD}")
         names = _Names(spared)
-        return [part for layer in layers for part in _split(layer, scaling, names)]
+        return [part for layer in layers for part in _split(layer, family, scaling, names)]
 
     @property
     def _groups(self) -> list[_Group]:
@@ -103,7 +116,7 @@ class _Names:
     """Modules by any run of their path's parts, by a glob, or by a simple regular expression after `re:`."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        patterns = {_from_the_block_on(name) for name in names}
+        patterns = {_in_usual_words(name) for name in names}
         self._plain = {pattern for pattern in patterns if not re.search(r"^re:|[^\w.]", pattern)}
         globs = patterns - self._plain
         if len(globs) > _MOST_GLOBS:
@@ -116,14 +129,17 @@ class _Names:
         return not self._plain.isdisjoint(runs) or bool(self._globs.match(f".{module}."))
 
 
-def _from_the_block_on(name: str) -> str:
-    """What stands before `layers` differs between classes, and between releases of `transformers`."""
-    for synonym, usual in _SYNONYMS.items():
-        name = name.replace(synonym, usual)
-    start = name.index("layers") if "layers" in name and "|" not in name else 0
-    if name.startswith("re:"):
-        return f"re:.*{name[start:]}" if start else name
-    return name[start:].removesuffix(".weight").strip(".")
+def _in_usual_words(name: str) -> str:
+    """With the language model as `model`."""
+    usual = _LANGUAGE_MODEL.sub("model", name, count=1)
+    for synonym, word in _SYNONYMS.items():
+        usual = usual.replace(synonym, word)
+    before, has_blocks, _ = usual.removeprefix("re:").partition("layers")
+    if has_blocks and "|" not in name and re.search(r"\w", before.replace("model", "", 1)):
+        raise Refusal(
+            f"its quantization_config spares {name!r:.60}, which may or may not be of its language model: {_INSTEAD}"
+        )
+    return usual if name.startswith("re:") else usual.removesuffix(".weight").strip(".")
 
 
 def _glob(pattern: str) -> str:
@@ -136,17 +152,19 @@ def _glob(pattern: str) -> str:
     return "*" + _WILDCARD.sub(lambda found: _WILDCARDS[found[0]], body) + ("." if pattern.endswith("$") else "*")
 
 
-def _split(layer: Layer, scaling: Scaling, spared: _Names) -> Iterator[Layer]:
+def _split(layer: Layer, family: Family, scaling: Scaling, spared: _Names) -> Iterator[Layer]:
     """The layer in the blocks where it is FP8, and in those where it is not."""
-    kept = {block for block in layer.blocks if layer.name not in _MODULES or _is_spared(layer.name, block, spared)}
+    modules = _MODULES.get(layer.name, "").format(shared=family.shared_module)
+    kept = {block for block in layer.blocks if not modules or _is_spared(layer.name, modules, block, spared)}
     if quantized := [block for block in layer.blocks if block not in kept]:
         yield layer._replace(blocks=quantized, fp8=scaling)
     if kept:
         yield layer._replace(blocks=sorted(kept))
 
 
-def _is_spared(layer: str, block: int, spared: _Names) -> bool:
-    spellings = [[f"layers.{block}.{name}" in spared for name in names.split()] for names in _MODULES[layer].split("|")]
-    if any(spellings[0]) and not all(spellings[0]):
+def _is_spared(layer: str, modules: str, block: int, spared: _Names) -> bool:
+    parent = "model" if layer in _OUTSIDE_THE_BLOCKS else f"model.layers.{block}"
+    spellings = [[f"{parent}.{name}" in spared for name in names.split()] for names in modules.split("|")]
+    if any(any(parts) and not all(parts) for parts in spellings):
         raise Refusal(f"its quantization_config makes only a part of {layer} FP8, which is one product: {_INSTEAD}")
     return any(map(all, spellings))

@@ -49,7 +49,8 @@ def _has_experts(further: Further, block: int) -> bool:
         return False
     if further.moe_layers is not None:
         return block in further.moe_layers
-    return (block + 1) % (further.decoder_sparse_step * further.interleave_moe_layer_step) == 0
+    step = further.decoder_sparse_step * further.interleave_moe_layer_step
+    return step > 0 and (block + 1) % step == 0
 
 
 def _attention(sizes: Sizes, further: Further, bias: dict[str, bool]) -> list[Layer]:
@@ -92,6 +93,8 @@ def mlp(name: str, hidden: int, width: int, gated: bool, bias: bool) -> list[Lay
 
 
 def mixture(family: Family, sizes: Sizes, further: Further, bias: dict[str, bool]) -> list[Layer]:
+    if not further.num_experts_per_tok:
+        raise Refusal("it has experts, but is without num_experts_per_tok")
     if further.num_experts_per_tok > further.experts:
         raise Refusal(f"its num_experts_per_tok is {further.num_experts_per_tok}, but it has {further.experts} experts")
     width = further.moe_intermediate_size or sizes.mlp

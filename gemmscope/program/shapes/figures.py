@@ -36,7 +36,6 @@ from gemmscope.program.shapes.verdict import Ranked, described, verdict
 
 _MOST_LEADING, _MOST_RANKED = 7, 24
 _MOST_CLIFFS = 8
-_DETAIL = ("total_us", "gb_per_s", "waves", "error", "evidence", "noise_percent", "kernel_name", "cublas_call")
 _SETTINGS = (
     "beta",
     "out",

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from gemmscope.program.read.families import EXPERT_KEYS, families
-from tests.program.read.test_huggingface import GPT2, SIZES
+from tests.program.read.test_huggingface import GPT2, SIZES, sparing
 from tests.program.read.writing import read
 
 pytestmark = pytest.mark.torch
@@ -38,13 +38,16 @@ def weights(name, layer, hidden):
             yield f"{name}.{own}", *(sizes[::-1] if transposed else sizes), "NN" if transposed else "NT", False, experts
 
 
-def built(class_name, config, part=""):
-    """The products of the model's linear layers that every token passes, with Q, K and V as one, and gate and up."""
+def on_meta(class_name, config):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     model_class = getattr(transformers, class_name)
     with torch.device("meta"):
-        model = model_class(model_class.config_class.from_dict(json.loads(json.dumps(config))))
-    outputs = collections.Counter()
+        return model_class(model_class.config_class.from_dict(json.loads(json.dumps(config))))
+
+
+def built(class_name, config, part=""):
+    """The products of the model's linear layers that every token passes, with Q, K and V as one, and gate and up."""
+    model, outputs = on_meta(class_name, config), collections.Counter()
     per_sequence = class_name.endswith("ForSequenceClassification")
     for name, layer in model.named_modules():
         if "pooler" in name or (per_sequence and "classifier" in name) or not (part in name or name == "lm_head"):
@@ -82,6 +85,10 @@ def test_a_family_has_the_layers_that_transformers_builds(model_type):
     if family.further:
         config = small | FURTHER | ({"n_shared_experts": 3} if hasattr(own(), "n_shared_experts") else {})
         assert understood(names[0], config) == built(names[0], config)
+    if family.is_like_llama:
+        modules = on_meta(names[0], small).named_modules()
+        every = [f"model.{name}" for name, layer in modules if any(weights(name, layer, small["hidden_size"]))]
+        assert "fp8" not in {shape.gemm.dtype for shape in read(json.dumps(small | sparing(*every))).shapes}
 
 
 @pytest.mark.parametrize("model_type", families())

@@ -12,6 +12,8 @@ SIZES |= {"vocab_size": 1001, "torch_dtype": "bfloat16"}
 LLAMA = SIZES | {"model_type": "llama", "num_key_value_heads": 2}
 GPT2 = {"model_type": "gpt2", "n_embd": 768, "n_layer": 12, "n_head": 12, "n_inner": None, "vocab_size": 50257}
 MIXTURE = LLAMA | {"model_type": "qwen3_moe", "num_experts": 16, "num_experts_per_tok": 2, "moe_intermediate_size": 24}
+DEEPSEEK = MIXTURE | {"model_type": "deepseek_v3", "first_k_dense_replace": 0}
+EXPERTS = {"experts_gate_up": 3, "experts_down": 3}
 FP8 = {"type": "float", "num_bits": 8}
 
 
@@ -75,6 +77,53 @@ def test_the_layers_that_a_checkpoint_spares_are_not_fp8(modules, spared):
     assert sum(shape.count for shape in found) == 16
 
 
+@pytest.mark.parametrize(
+    ("config", "module", "spared"),
+    [
+        (DEEPSEEK, "re:.*experts.*", EXPERTS | {"shared_gate_up": 3, "shared_down": 3}),
+        (MIXTURE | {"model_type": "qwen2_moe"}, "re:.*experts.*", EXPERTS),
+        (MIXTURE | {"model_type": "mixtral"}, "model.layers.*.block_sparse_moe.experts.*.w2", {"experts_down": 3}),
+        (LLAMA, "model.language_model", {"qkv": 3, "attention_out": 3, "mlp_gate_up": 3, "mlp_down": 3}),
+        (LLAMA, "re:.*language_model.*down_proj", {"mlp_down": 3}),
+        (LLAMA | {"model_type": "gemma4"}, "model.language_model.per_layer_model_projection", {"per_layer_inputs": 1}),
+    ],
+)
+def test_modules_are_spared_by_the_names_that_their_family_gives_them(config, module, spared):
+    found = read(json.dumps(config | sparing(module))).shapes
+    assert {
+        s.name: s.count for s in found if s.gemm.dtype != "fp8" and s.name != "lm_head" and "router" not in s.name
+    } == spared
+
+
+def test_asking_for_fp8_keeps_an_fp8_checkpoints_scaling():
+    config = MIXTURE | {"quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]}}
+    assert shapes(config, dtype="fp8", cast=True) == shapes(config)
+
+
+def test_llama_4_without_experts_is_dense():
+    none = {"num_local_experts": 0, "num_experts_per_tok": 0, "interleave_moe_layer_step": 0, "moe_layers": []}
+    assert shapes(LLAMA | none | {"model_type": "llama4_text", "head_dim": 8, "intermediate_size_mlp": 160}) == shapes(
+        LLAMA
+    )
+
+
+def test_the_labels_of_a_nested_model_stand_in_the_outer_file():
+    outer = {"model_type": "gemma3", "architectures": ["Gemma3ForSequenceClassification"], "num_labels": 7}
+    assert "cublas:bf16:5x7x64" in shapes(outer | {"text_config": SIZES})
+
+
+@pytest.mark.parametrize(
+    ("keys", "note"),
+    [
+        ({"auto_map": {"AutoModel": "own.LlamaModel"}}, "not those of the code that its auto_map names"),
+        ({"num_nextn_predict_layers": 1}, "multi-token prediction are left out"),
+        ({"mtp_num_hidden_layers": 1}, "multi-token prediction are left out"),
+    ],
+)
+def test_layers_that_may_be_missing_are_noted(keys, note):
+    assert note in str(read(json.dumps(LLAMA | keys)).notes) and note not in str(read(json.dumps(LLAMA)).notes)
+
+
 def test_a_kernel_without_a_bias_still_gets_every_layer():
     understood = read(json.dumps(GPT2)).on("wgmma")
     assert sum(shape.count for shape in understood.shapes) == 49 and "biases are left out" in understood.notes[0]
@@ -88,10 +137,13 @@ def test_a_kernel_without_a_bias_still_gets_every_layer():
         ({"config_groups": {"all": {"weights": FP8, "input_activations": FP8}}}, "fp8:5x96x64:scaling=row"),
         ({"config_groups": {"weights only": {"weights": FP8}}}, "bf16:5x96x64"),
         ({"quant_method": "awq"}, "bf16:5x96x64"),
+        ({"quant_method": "modelopt", "quant_algo": "FP8_PER_CHANNEL_PER_TOKEN"}, "fp8:5x96x64:scaling=row"),
+        ({"quant_method": "fp8", "dequantize": True}, "bf16:5x96x64"),
     ],
 )
 def test_the_blocks_are_fp8_where_the_file_says_so(quantization, gemm):
     config = LLAMA | {"quantization_config": quantization}
+    assert shapes(LLAMA | {"compression_config": quantization}) == shapes(config)
     assert {f"cublas:{gemm}", "cublas:bf16:5x1001x64"} <= shapes(config).keys()
     assert "cublas:f16:5x96x64" in shapes(config, cast=True)
 
@@ -111,7 +163,11 @@ def test_the_blocks_are_fp8_where_the_file_says_so(quantization, gemm):
         ({"architectures": ["LlamaForRewardModel"]}, "no class whose layers are known"),
         ({"hidden_size": 0}, "hidden_size"),
         ({"vocab_size": None}, "without vocab_size"),
-        ({"text_config": ["llama"]}, "damaged"),
+        ({"text_config": ["llama"]}, "damaged .text_config"),
+        (MIXTURE | {"num_experts_per_tok": None}, "without num_experts_per_tok"),
+        (MIXTURE | {"quantization_config": {"quant_method": "fp8", "expert_dtype": "fp4"}}, "experts are fp4"),
+        (sparing("speech_encoder.layers.0.self_attn"), "may or may not be of its language model"),
+        (MIXTURE | {"model_type": "mixtral"} | sparing("re:.*w1"), "only a part of experts_gate_up"),
         (sparing("re:.*q_proj"), "only a part of qkv"),
         (sparing("re:(a+)+$"), "too intricate"),
         (MIXTURE | sparing("model.layers.0.mlp.experts.3"), "only some layers"),

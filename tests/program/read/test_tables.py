@@ -149,6 +149,11 @@ def test_utf_8_is_never_taken_for_windows_1252(name):
     assert read(f"name,m,n,k\n{name},1,2,3").shapes[0].name == name
 
 
+def test_a_negative_number_of_groups_is_no_dense_gemm():
+    understood = read("m,n,k,groups\n64,32,16,1\n64,32,16,-3\n")
+    assert understood.shapes[0].count == 1 and "groups" in understood.skipped[0].reason
+
+
 def test_a_frame_that_pandas_cut_short_says_so():
     frame = pd.DataFrame({"m": range(1, 100), "n": 2, "k": 3})
     assert "to_string()" in read(repr(frame)).skipped[0].reason
