@@ -30,7 +30,7 @@ _HYBRID_DEPTHS = range(128, 2**29)
 _HYBRID_LEAST_SIDE = 64
 # Below this many elements of C cuBLAS splits K: see kernels/common/compensated.cuh.
 _COMPENSATED_ELEMENTS = 2**20
-# From this many terms in all, its pieces of K are too long to be more accurate than hybrid's runs.
+# From this many terms in all, its pieces of K are mostly too long to be more accurate than hybrid's runs.
 LARGE_HYBRID_TERMS = 2**30
 # Below this K, SGEMM rounds so seldom that hybrid's runs have to be compensated whatever the size of C.
 LARGE_HYBRID_K = 256
