@@ -127,7 +127,7 @@ def test_an_addend_broadcasts_along_rows_and_the_batch(shape, strides, expected)
 def on_the_cpu(monkeypatch):
     """As our kernels do, it sees only memory."""
 
-    def multiply(a, b, out, kernel, keep_scratch=True):
+    def multiply(a, b, out, kernel, keep_scratch=True, offsets=None):
         a, b = ((x._neg_view() if x.is_neg() else x).detach().numpy() for x in (a, b))
         if out is None:
             return torch.tensor(a @ b)
