@@ -31,6 +31,11 @@ static struct buffer {
     struct buffer *next;
 } *newest;
 
+static void hold(void) { pthread_mutex_lock(&lock); }
+static void release(void) { pthread_mutex_unlock(&lock); }
+// A child that is forked while the delivering thread has the lock would wait for it for good.
+__attribute__((constructor)) static void guard_forks(void) { pthread_atfork(hold, release, release); }
+
 uint64_t stand_in_now(void) {
     struct timespec time;
     clock_gettime(CLOCK_REALTIME, &time);
