@@ -32,6 +32,8 @@ _SIZES = {
     ),
 }
 CASES = tuple(Gemm.parse(f"{family}:{size}") for family, sizes in _SIZES.items() for size in sizes)
+# A run's id leaves out what is at its default, so the default stays the list of 0.3.0.
+_FIRST_CASES = tuple(case for case in CASES if case.dtype != "fp8")
 
 
 def baseline(gemm: Gemm) -> Gemm:
@@ -41,7 +43,7 @@ def baseline(gemm: Gemm) -> Gemm:
 
 
 class BenchSpec(Spec):
-    cases: Annotated[tuple[Gemm, ...], Field(min_length=1)] = CASES
+    cases: Annotated[tuple[Gemm, ...], Field(min_length=1)] = _FIRST_CASES
     """A run keeps its own list, so that it still opens when the benchmark has changed."""
     families: Annotated[tuple[Family, ...], Field(max_length=20)] = ()
     seed: int | None = None
@@ -49,7 +51,7 @@ class BenchSpec(Spec):
 
     @classmethod
     def drawn(cls, seed: int, torch: bool = False) -> Self:
-        return cls(families=families.drawn(seed, CASES, torch), seed=seed)
+        return cls(cases=CASES, families=families.drawn(seed, CASES, torch), seed=seed)
 
     def arguments(self) -> list[str]:
         torch = ["--torch"] if any(family.torch for family in self.families) else []

@@ -37,20 +37,20 @@ def test_fp8_is_compared_with_cublas_at_the_same_scaling():
 
 
 def test_each_case_is_timed_once_and_together_with_its_baseline():
-    timed = groups(made_up.run(BenchSpec(), []))
+    timed = groups(made_up.run(BenchSpec(cases=CASES), []))
     assert sorted(str(gemm) for group in timed for gemm in group.gemms[:-1]) == sorted(map(str, CASES))
     assert all(baseline(gemm) == group.gemms[-1] for group in timed for gemm in group.gemms[:-1])
 
 
 def test_every_case_is_compiled_before_any_is_timed():
-    first, second, *rest = points(made_up.run(BenchSpec(), []))
+    first, second, *rest = points(made_up.run(BenchSpec(cases=CASES), []))
     assert set(first.gemms + second.gemms) == set(CASES)
     assert not any(isinstance(point, Builds) for point in rest)
 
 
 def test_a_gpu_gets_only_the_kernels_that_it_runs():
     turing = made_up.conditions(card=made_up.card(capability=(7, 5)))
-    timed = groups(made_up.run(BenchSpec(), [], conditions=turing))
+    timed = groups(made_up.run(BenchSpec(cases=CASES), [], conditions=turing))
     assert {gemm.kernel for group in timed for gemm in group.gemms} == {"wmma", "simt", "naive", "cublas"}
 
 
