@@ -52,7 +52,8 @@ def test_arrange_tries_every_family_and_gives_the_command(fake_gpu, cli, tmp_pat
 
 def test_arrange_goes_on_without_a_family_that_cannot_run(fake_gpu, cli):
     status, output, errors = cli("arrange", "cublas:i8:64", "cublas:f32:64")
-    assert status == 0 and "back to back" in output and "small-footprint kernels: gemmscope has no i8 kernel" in errors
+    assert status == 0 and "back to back" in output
+    assert "small-footprint kernels: gemmscope has no small-footprint i8 kernel" in errors
 
 
 def test_urgent_gives_each_policy_its_wait_and_cost(fake_gpu, cli):

@@ -42,6 +42,13 @@ def library(name):
     return load_nvidia_dynamic_lib(name).abs_path
 
 
+def cublas_version():
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    for index, part in enumerate((major, minor)):
+        ctypes.CDLL(library("cublas")).cublasGetProperty(index, ctypes.byref(part))
+    return major.value, minor.value
+
+
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.name)
 def test_every_python_binding_resolves(path):
     for name in set(cuda_names(path)):
@@ -55,6 +62,9 @@ def test_the_libraries_export_what_nvmath_looks_up_only_when_called():
     assert len(calls) > 10
     if not importlib.import_module("gemmscope.work.cublas").has_emulation():
         calls.remove(("cublas", "set_emulation_strategy"))
+    if cublas_version() < (12, 5):
+        # gemmscope refuses the grouped call there.
+        calls.remove(("cublas", "gemm_grouped_batched_ex"))
     for module, function in calls:
         symbol, loaded = module + function.title().replace("_", ""), ctypes.CDLL(library(module))
         assert hasattr(loaded, symbol) or hasattr(loaded, f"{symbol}_v2"), function
@@ -106,8 +116,12 @@ def test_the_support_kernels_compile(source, arch):
 
 @pytest.mark.parametrize(("source", "arch"), [("float", "sm_89"), ("Bf16", "sm_90a"), ("Bf16", "sm_120")])
 def test_the_quantizing_kernels_compile(source, arch):
+    from cuda.bindings import nvrtc
+
     from gemmscope.gpu import compiler
 
+    if arch == "sm_120" and nvrtc.nvrtcVersion()[1:] < (12, 8):
+        pytest.skip("NVRTC knows Blackwell from 12.8 on")
     assert b"gemmscope_quantize_groups" in compiler.compile_source("support/quantize.cu", {"SOURCE": source}, arch)
 
 
