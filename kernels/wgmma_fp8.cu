@@ -65,6 +65,11 @@ __device__ inline void add_k_tile(Shared& shared, Reader& reader, Epilogue& epil
     }
 }
 
+// A group's last tile may have no rows for this warp's warpgroup, which then leaves the tensor cores to the others.
+__device__ inline bool has_no_rows(const Tile& tile, int warp) {
+    return GROUPED && (CONSUMERS > 1 || CLUSTER_M > 1) && __any_sync(~0u, tile.row + warp / 4 * 64 >= tile.row_end);
+}
+
 __device__ inline void consume(const Problem& p, const Scales& scales, Shared& shared, const ptx::TensorMap& c, int warp) {
     constexpr u32 LAST_TO_FINISH = 128 * (CONSUMERS - 1);  // the thread that takes the timestamps
     Reader reader(shared.ring, warp);

@@ -88,6 +88,8 @@ class PipelineCosts(NamedTuple):
 
 
 _WGMMA = TmaCosts()
+# Tiles that load much for their arithmetic lose more with groups than without.
+_GROUPED_16_BIT = _WGMMA._replace(crowded_row=0.0008)
 _HYBRID = TmaCosts(
     launch=3.11, cluster_launch=0.24, k_tile_per_area=0.38, power=0.264, shared_memory_row=0.00104,
     loaded_row=0.00125, crowded_row=0, received_row=0.000329, latency=1.18, cluster_latency=0.777,
@@ -154,6 +156,8 @@ def estimated_us(plan: Plan) -> float:
 
 
 def costs_of(plan: Plan) -> TmaCosts | PipelineCosts:
+    if plan.variant.grouped and plan.variant.dtype != "fp8":
+        return _GROUPED_16_BIT
     if plan.variant.tma:
         return _HYBRID if plan.fallback else _WGMMA
     return _MMA_F64 if plan.variant.source == "mma_f64.cu" else _PIPELINE
@@ -214,7 +218,6 @@ def demand(plan: Plan) -> Demand:
     in_step = not shares or k_tiles_each % plan.share_length < 2 or -k_tiles_each % plan.share_length < 4
     contributors = ceil_div(k_tiles_each, plan.share_length) + (not in_step) if shares else 0
     copied = sum(plan.repacked_bytes)
-    working_rows = plan.working_rows / plan.tiles_of_c[0] if gemm.groups else tiling.m
     dram_loss = _DRAM_LOSS_PER_COLUMN * tiling.n if gemm.groups and max(gemm.group_sizes) <= _DECODE_ROWS else 0
     return Demand(
         whole_tiles=own_whole,
@@ -222,12 +225,12 @@ def demand(plan: Plan) -> Demand:
         k_tiles=k_tiles,
         resident=min(plan.blocks_per_sm, ceil_div(plan.grid, plan.sms)),
         busy=(whole + plan.streamed_tiles) * k_tiles_each / (k_tiles * plan.sms),
-        area=working_rows * tiling.n / 128**2,
+        area=tiling.m * tiling.n / 128**2,
         consumers=tiling.m / 64,
         stages=tiling.stages,
         clustered=tiling.cluster_blocks > 1,
         large_cluster=max(0, math.log2(tiling.cluster_blocks) - 1),
-        shared_memory_rows=working_rows / 64 * (64 + tiling.n),
+        shared_memory_rows=tiling.m / 64 * (64 + tiling.n),
         received_rows=sum(received),
         loaded_rows=sum(loaded),
         straddled_lines=straddling(_LINE_BYTES),

@@ -69,10 +69,13 @@ def _wgmma_tilings() -> Iterator[Tiling]:
 
 
 def _wgmma_grouped_tilings() -> Iterator[Tiling]:
-    """Low tiles are for decode. A cluster along N parts the blocks that share a B, and took up to 1.6 times as long."""
+    """Wide tiles are for training, and narrow ones for decode.
+
+    Tiles of 128×128 and 128×192 and clusters along N gained a few percent at best, and took up to 1.6 times as long.
+    """
     yield warpgroup_tiling(128, 256, cluster=2)
-    yield from (warpgroup_tiling(128, n) for n in (256, 192, 128, 64))
-    yield from (warpgroup_tiling(64, n) for n in (256, 192, 128, 64, 32))
+    yield from (warpgroup_tiling(128, n) for n in (256, 64))
+    yield from (warpgroup_tiling(64, n) for n in (256, 128, 64, 32))
 
 
 def _fp8_tilings() -> Iterator[Tiling]:
@@ -93,7 +96,7 @@ def _fp8_tilings() -> Iterator[Tiling]:
 def _fp8_grouped_tilings() -> Iterator[Tiling]:
     tiling = functools.partial(warpgroup_tiling, k=128)
     yield tiling(128, 256, cluster=2)
-    yield from (tiling(128, n) for n in (256, 192, 128, 64))
+    yield from (tiling(128, n) for n in (256, 64))
     yield from (tiling(64, n) for n in (192, 128, 64, 32))
 
 

@@ -18,7 +18,6 @@ _CHUNK_STEP = 1024
 _MOST_CHUNKS = 128
 # hybrid stores the high parts of this many values, and then their low parts.
 _PART_GROUP = 32
-_WARPGROUP_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -64,11 +63,6 @@ class Plan:
             _rows_of_tiles(gemm.group_sizes if gemm.groups else (gemm.m,), tiling.m * tiling.cluster) * tiling.cluster,
             ceil_div(gemm.n, tiling.n * tiling.cluster_n) * tiling.cluster_n,
         )
-
-    @property
-    def working_rows(self) -> int:
-        """With groups, those of the warpgroups that multiply. One that has no rows in a tile passes over it."""
-        return _WARPGROUP_ROWS * _rows_of_tiles(self.gemm.group_sizes, _WARPGROUP_ROWS)
 
     @property
     def all_tiles(self) -> int:

@@ -231,11 +231,6 @@ public:
     }
 };
 
-// A group's last tile may have no rows for this warp's warpgroup, which then leaves the tensor cores to the others.
-__device__ inline bool has_no_rows(const Tile& tile, int warp) {
-    return GROUPED && (CONSUMERS > 1 || CLUSTER_M > 1) && __any_sync(~0u, tile.row + warp / 4 * 64 >= tile.row_end);
-}
-
 #if CLUSTER_M * CLUSTER_N > 1
 #define IN_CLUSTERS __cluster_dims__(CLUSTER, 1, 1)
 #else
