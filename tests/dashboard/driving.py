@@ -22,6 +22,7 @@ PAGES = {
     "own-shapes": "throughput?view=Own+shapes",
     "modes": "modes",
     "trace": "trace",
+    "experts": "experts",
     "urgent": "urgent",
     "pipes": "pipes",
     "shuffle": "shuffle",
