@@ -74,7 +74,7 @@ def _wgmma_grouped_tilings() -> Iterator[Tiling]:
     Tiles of 128×128 and 128×192 and clusters along N gained a few percent at best, and took up to 1.6 times as long.
     """
     yield warpgroup_tiling(128, 256, cluster=2)
-    yield from (warpgroup_tiling(128, n) for n in (256, 64))
+    yield warpgroup_tiling(128, 256)
     yield from (warpgroup_tiling(64, n) for n in (256, 128, 64, 32))
 
 
