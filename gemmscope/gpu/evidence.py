@@ -22,15 +22,16 @@ from gemmscope.gpu.cupti import Record
 from gemmscope.gpu.disassembler import DisassemblyError, disassemble
 from gemmscope.gpu.names import tensor_use_by_name
 
-# CUPTI reports at least this many registers for any kernel.
-_FEWEST_REGISTERS = 16
+# CUPTI reports at least this many registers for any kernel, and for one that calls the driver's code, as assert does.
+_FEWEST_REGISTERS, _FEWEST_WITH_A_CALL = 16, 32
 
 # Each takes up to 160 MB.
 _MOST_DISASSEMBLERS = 8
 
 
 class _Function(Frozen):
-    registers: int
+    registers: frozenset[int]
+    """The counts that CUPTI may report for it."""
     tensor: TensorUse
 
 
@@ -99,9 +100,7 @@ def _from_sass(record: Record) -> TensorUse | None:
         return None
     # A record does not name its module, so among kernels of one name only the register count tells which ran.
     registers = max(record.registers, _FEWEST_REGISTERS)
-    return tensor_sass.agreed(
-        [function.tensor for function in functions if max(function.registers, _FEWEST_REGISTERS) == registers]
-    )
+    return tensor_sass.agreed([function.tensor for function in functions if registers in function.registers])
 
 
 def _candidates(record: Record) -> list[cubins.Cubin]:
@@ -157,9 +156,12 @@ def _read(cubin: cubins.Cubin, symbol: str) -> _Function:
     code = sass.instructions(listing)
     if not code:
         raise DisassemblyError("cuobjdump listed no instruction")
-    if not sass.tensor_opcodes(code) and "CALL.ABS" in listing and _callees_use_tensor_cores(content):
+    calls = "CALL.ABS" in listing
+    if calls and not sass.tensor_opcodes(code) and _callees_use_tensor_cores(content):
         raise DisassemblyError("it calls separately compiled functions, and some in its module use tensor cores")
-    function = _Function(registers=sass.registers(listing), tensor=tensor_sass.tensor_use(code))
+    own = max(sass.registers(listing), _FEWEST_REGISTERS)
+    registers = frozenset({own, max(own, _FEWEST_WITH_A_CALL) if calls else own})
+    function = _Function(registers=registers, tensor=tensor_sass.tensor_use(code))
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(function.model_dump_json(), encoding="utf-8")

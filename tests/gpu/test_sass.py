@@ -103,6 +103,12 @@ def test_namesakes_with_other_registers_are_not_disassembled(evidence):
     assert evidence.disassemblies_for(record) == 0
 
 
+def test_a_kernel_that_asserts_is_known_by_the_registers_that_it_is_given(evidence):
+    """As PyTorch's casts and gathers, which run with 32."""
+    asserting = cubin("90", 'extern "C" __global__ void gather(int* x) { assert(*x); }')
+    assert str(evidence.describe(ran("gather", asserting, registers=32)).tensor) == "no (from the SASS)"
+
+
 def test_a_namesake_with_other_registers_is_no_evidence(evidence):
     assert str(evidence.describe(ran("f16", cubin("75"), registers=200)).tensor) == "unknown"
 
