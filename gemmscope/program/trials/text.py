@@ -96,9 +96,8 @@ def _row(trial: Trial) -> tuple[str, str, str, str, str]:
 
 
 def _verdict(trial: Trial) -> str:
-    if trial.outcome in ("kept", "slower"):
-        return trial.outcome
-    return "no measurable gain" + (f" ({trial.detail})" if trial.detail else "")
+    said = trial.outcome if trial.outcome in ("kept", "slower") else "no measurable gain"
+    return f"{said} ({trial.detail})" if trial.detail else said
 
 
 def _totals(trials: Trials) -> list[str]:

@@ -37,7 +37,7 @@ def test_every_gemm_and_wait_of_a_steady_step_has_its_line(tmp_path):
     assert {(origin.operator, origin.phase, origin.module, origin.line) for origin in origins} == {
         (operator, phase, module, "job.py:5")
         for operator, phase in (("aten::addmm", ""), ("aten::mm", "backward"))
-        for module in "02"
+        for module in ("0:Linear", "2:Linear")
     }
     assert {trace.origins[wait.origin].line for wait in trace.waits if wait.origin >= 0} == {"job.py:9"}
     assert spec.untraced_step.steps >= 4

@@ -164,4 +164,6 @@ def _quietly() -> Iterator[None]:
 
 
 def _label(name: str, module: Any) -> str:
-    return name.replace("_orig_mod.", "") or type(getattr(module, "_orig_mod", module)).__name__
+    path, kind = name.replace("_orig_mod.", ""), type(getattr(module, "_orig_mod", module)).__name__
+    # A place in a Sequential says nothing by itself.
+    return f"{path}:{kind}" if path.replace(".", "").isdigit() else path or kind

@@ -44,6 +44,7 @@ class Series:
     def __init__(self, name: str, baseline: Timing, gpu_is_behind: bool) -> None:
         self.name, self.best, self.gpu_is_behind = name, baseline, gpu_is_behind
         self.kept: list[Remedy] = []
+        self.host_paced_the_compiled_step = False
 
 
 def try_remedies(session: Session, compile_limit: float) -> Script:
@@ -107,7 +108,7 @@ class _Trials:
             yield from self._consider(series, COMPILE)
 
     def _consider(self, series: Series, remedy: Remedy) -> Script:
-        self._program.gpu_is_behind = series.gpu_is_behind
+        self._program.gpu_is_behind = series.gpu_is_behind and not series.host_paced_the_compiled_step
         obstacles = self._stopwatch.gather(remedy.obstacle(self._program, series.kept))
         if any(obstacles):
             detail = next(filter(None, obstacles))
@@ -132,7 +133,10 @@ class _Trials:
             return
         if COMPILE in added:
             self._program.graph_breaks = dynamo.graph_breaks() - breaks
+            series.host_paced_the_compiled_step = not gpu_is_behind
         outcome, detail = yield from self._verdict(series, after)
+        if outcome != "kept" and series.gpu_is_behind and not gpu_is_behind:
+            detail = "the GPU then waits for the host"
         self._channel.send(
             "trial",
             **{**trial, "before_ms": series.best.ms},
