@@ -18,11 +18,11 @@ def show() -> None:
         from dashboard import experts, modes, monitor, overlap, page, pipes, runs, shuffle, throughput, trace, urgent
     pages = [
         st.Page(overlap.show, title="Overlap", url_path="overlap", default=True),
-        st.Page(experts.show, title="Experts", url_path="experts"),
         st.Page(monitor.show, title="Monitor", url_path="monitor"),
         st.Page(throughput.show, title="Throughput", url_path="throughput"),
         st.Page(modes.show, title="Math modes", url_path="modes"),
         st.Page(trace.show, title="Trace", url_path="trace"),
+        st.Page(experts.show, title="Experts", url_path="experts"),
         st.Page(urgent.show, title="Urgent kernel", url_path="urgent"),
         st.Page(pipes.show, title="Pipes", url_path="pipes"),
         st.Page(shuffle.show, title="Shuffle", url_path="shuffle"),

@@ -48,6 +48,11 @@ python examples/offset_matrices.py
 gemmscope modes f32 --a a.npy --b b.npy -o data/runs/modes-own-matrices.json
 rm a.npy b.npy
 gemmscope advise -o data/runs/advise-train.json examples/train.py
+# This recording was made while other jobs took turns on the box, which its trial of torch.compile had to wait for.
+gemmscope advise --try -o data/runs/advise-try-resnet.json examples/resnet.py
+python examples/phases.py &
+gemmscope monitor --duration 14.4 -o data/runs/monitor-phases.json
+wait
 gemmscope gemm hybrid:f32:4096 hybrid:f32:8192 cublas:f32:4096 cublas:f32:8192 tf32x3:f32:4096 tf32x3:f32:8192 --load examples/triton_tf32x3.py -o data/runs/gemm-hybrid.json
 gemmscope gemm hybrid:f32:4096 hybrid:f32:8192 cublas:f32:4096 cublas:f32:8192 tf32x3:f32:4096 tf32x3:f32:8192 --sustained --load examples/triton_tf32x3.py -o data/runs/gemm-hybrid-sustained.json
 gemmscope gemm cublas:f64:8192 cublas:f32:8192 cublas:tf32:8192 cublas:f16:8192 cublas:bf16:8192 cublas:i8:8192 cublas:fp8:8192 cublas:f16:256 -o data/runs/gemm-cublas.json

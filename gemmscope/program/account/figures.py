@@ -59,17 +59,22 @@ def headlines(account: Account) -> list[Headline]:
     if len(steps.loading):
         launches += ", without set-up"
     step = Headline("Step" if steps.repeats else "Run", duration(account.step_us), launches)
-    idle = Headline("GPU idle", percent(account.share("idle")), _main_cause(account) or "of that time")
+    of_it = f"of the {step.label.lower()}"
+    idle = Headline("GPU idle", percent(account.share("idle")), _main_cause(account) or of_it)
     if not account.nvidia:
-        return [step, Headline("In GEMMs", percent(account.share("gemm")), "of that time"), idle]
+        return [step, Headline("In GEMMs", percent(account.share("gemm")), of_it), idle]
     unknown = account.work["us"][account.work["answer"] == "unknown"].sum() / account.step_us
-    note = f"of that time; {percent(unknown)} is unknown" if unknown >= _SMALLEST_SHOWN else "of that time"
+    note = f"{of_it}; {percent(unknown)} is unknown" if unknown >= _SMALLEST_SHOWN else of_it
     tensor = Headline("On tensor cores", percent(account.tensor_share), note)
     if not account.tflops or account.rated_share < 0.8 or account.share("idle") >= _MUCH_IDLE:
         return [step, tensor, idle]
     peak = account.peak and f"{percent(account.peak_share or 0)} of the {account.peak.precision} tensor-core peak"
     label = "Rate" if account.rated_share >= words.NEARLY_ALL else "Rate, at least"
-    return [step, tensor, Headline(label, f"{figures(account.tflops)} TFLOP/s", peak or "over that time")]
+    return [
+        step,
+        tensor,
+        Headline(label, f"{figures(account.tflops)} TFLOP/s", peak or f"over the {step.label.lower()}"),
+    ]
 
 
 def chart(run: TraceRun, account: Account) -> go.Figure:

@@ -11,6 +11,7 @@ from gemmscope.present.style import BLUE, ORANGE, SKY
 from gemmscope.present.timeline import time_unit
 from gemmscope.program.advise.change import GEMM_TIME, Change
 from gemmscope.program.advise.verdict import Advice
+from gemmscope.program.trials import text as trial_text
 from gemmscope.program.trials.results import Trials
 
 _MOST_ROWS, _LABEL_LETTERS = 7, 27
@@ -146,6 +147,8 @@ def _notes(advice: Advice, bars: list[_Bar]) -> list[str]:
         "at stake, not measured": "At stake is the time that a change acts on, which is more than it saves",
     }
     conditions = [f"{change.title}: {change.condition}" for change in advice.changes if change.condition]
+    if (trials := advice.spec.trials) and (same := trials.same_precision) and same != trials.everything:
+        conditions.append(f"With the precision unchanged: {trial_text.titles(trials, same)}")
     return [note for series, note in meanings.items() if any(bar.series == series for bar in bars)] + conditions
 
 

@@ -142,6 +142,11 @@ def _shares(gpu: Activity) -> dict[State, float]:
     return shares
 
 
+def _idle_share(gpu: Activity) -> float:
+    idle_s = sum(phase.end_s - phase.start_s for phase in gpu.phases if phase.state == "idle")
+    return float(idle_s / gpu.counted["seconds"].sum())
+
+
 def _phases(gpu: Activity) -> dict[State, float]:
     """Empty for a steady job, also for one that hovers between a state and none."""
     shares = _shares(gpu)
@@ -162,7 +167,8 @@ def _doing(gpu: Activity) -> tuple[str, str]:
     if phases := _phases(gpu):
         parts = [f"{STATE_NAMES[state].split(',')[0]} {percent(share)}" for state, share in phases.items()]
         parts[0] += " of the time"
-        return f"passes through phases: {listed(parts)}", "select one on the Monitor page for its own verdict"
+        parts += [f"idle {percent(idle)}"] if (idle := _idle_share(gpu)) >= _WORTH_SAYING else []
+        return f"passes through phases: {listed(parts)}", "select a phase on the Monitor page for its own verdict"
     doing, next_step = _in_state(gpu.state, gpu.at_work)
     if (idle := 1 - gpu.share(gpu.working)) >= _WORTH_SAYING:
         doing = f"is idle {percent(idle)} of the time, and otherwise {doing}"

@@ -34,6 +34,12 @@ def test_a_job_that_has_just_started_is_not_launch_bound():
     assert "is idle 90% of the time, and otherwise runs on tensor cores" in verdict((IDLE, 18), (BF16, 2))
 
 
+def test_the_shares_of_the_phases_leave_no_idle_time_out():
+    assert "on CUDA cores 40% of the time, on tensor cores 30% and idle 30%" in verdict(
+        (SGEMM, 4), (IDLE, 3), (BF16, 3)
+    )
+
+
 def test_phases_are_named_and_a_stretch_has_its_own_verdict():
     whole = run(watched((SGEMM, 6), (BF16, 2), (ELEMENTWISE, 2)))
     assert "on CUDA cores 60% of the time, on tensor cores 20% and memory-bound 20%" in figures.verdict(whole)
