@@ -57,7 +57,6 @@ gemmscope gemm hybrid:f32:4096 hybrid:f32:8192 cublas:f32:4096 cublas:f32:8192 t
 gemmscope gemm hybrid:f32:4096 hybrid:f32:8192 cublas:f32:4096 cublas:f32:8192 tf32x3:f32:4096 tf32x3:f32:8192 --sustained --load examples/triton_tf32x3.py -o data/runs/gemm-hybrid-sustained.json
 gemmscope gemm cublas:f64:8192 cublas:f32:8192 cublas:tf32:8192 cublas:f16:8192 cublas:bf16:8192 cublas:i8:8192 cublas:fp8:8192 cublas:f16:256 -o data/runs/gemm-cublas.json
 gemmscope trace -o data/runs/trace-cholesky.json examples/cholesky.py
-gemmscope experts cublas:bf16:32768x1536x2048:groups=128 --torch -o data/runs/experts-training.json
 gemmscope experts cublas:bf16:256x1536x2048:groups=128 -o data/runs/experts-decode.json
 gemmscope bench -o data/runs/bench-h100.json
 

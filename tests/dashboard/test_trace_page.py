@@ -26,7 +26,7 @@ def test_it_opens_on_the_users_newest_trace():
 def test_a_data_folder_that_cannot_be_listed_leaves_the_recorded_traces(user_data_dir):
     user_data_dir.write_text("a file in the folder's place")
     app = open_page("trace")
-    assert "cannot list" in words(app.warning) and "in train.py" in verdict(app)
+    assert "cannot list" in words(app.warning) and verdict(app).startswith("resnet.py: a step goes from")
 
 
 def test_a_link_opens_its_trace_and_an_unknown_one_says_so():
@@ -116,7 +116,7 @@ def test_an_uploaded_long_trace_zooms_to_single_kernels_and_back(tab, recorded_s
 
 
 def test_a_table_has_room_for_text_that_only_some_rows_have(no_gpu):
-    app = open_page("trace")
+    app = open_page("trace", run="advise-train")
     open_tab(app, "Operators")
     widths = {header: column.get("width") for header, column in json.loads(app.dataframe[0].proto.columns).items()}
     assert widths["Shapes"] > 6 * app.dataframe[0].value["Shapes"].str.len().max() and not widths.get("Tensor cores")

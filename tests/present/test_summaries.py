@@ -25,7 +25,9 @@ def test_a_summary_has_every_part_and_its_table_fits_a_terminal(path):
     assert max(map(len, [header, *rows])) <= 120 and "_" not in header
     # A program's summary lists its GEMMs, and its CSV the kernels or the changes.
     traced = {"trace": run, "advise": getattr(run.spec, "traced", None)}.get(run.experiment)
-    assert len(rows) == len(traced.results[0].gemms if traced else catalog.figures_for(run).table(run))
+    listed = traced.results[0].gemms if traced else catalog.figures_for(run).table(run)
+    # Monitor's lists its GPUs, and its CSV the samples.
+    assert len(rows) == len(run.results if run.experiment == "monitor" else listed)
 
 
 def test_recorded_runs_have_distinct_titles():

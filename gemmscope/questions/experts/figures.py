@@ -152,7 +152,8 @@ def _ways(run: ExpertsRun) -> go.Figure:
         figure.add_scatter(
             name=f"memory bound: {duration(bound)}",
             x=[bound, bound],
-            y=[-0.6, rows - 0.4],
+            # The dense GEMM, in the last row, moves fewer bytes.
+            y=[-0.6, len(experts.ranked(run, queued)) - 0.5],
             mode="lines",
             line={"color": GREEN, "dash": "dash", "width": 2},
             hoverinfo="skip",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from gemmscope.core import stats
-from gemmscope.core.wording import capitalised, duration, figures, kernel_name, listed
+from gemmscope.core.wording import counted, duration, figures, kernel_name, listed
 from gemmscope.questions.experts.spec import ExpertsRun, TimedWay, Way
 
 Clock = Callable[[TimedWay], Sequence[float]]
@@ -55,7 +55,8 @@ def _fastest(run: ExpertsRun) -> str:
     if not others:
         return f"Only {name(best)} could be timed: it takes {time} queued ahead."
     level = [other for other in others if not stats.ratio(queued(other), queued(best)).measurable]
-    head = f"{capitalised(name(best))} is fastest queued ahead, at {time}"
+    layer = f"{counted(run.spec.gemm.groups, 'expert')} with {counted(run.spec.gemm.m, 'row')} in all"
+    head = f"For {layer}, {name(best)} is fastest queued ahead, at {time}"
     if level:
         return f"{head}, with no measurable difference from {listed(map(name, level))}."
     # Another grouped launch is the same advice, so the lead is over the best different way.

@@ -54,7 +54,7 @@ def test_the_experiment_times_every_way_queued_ahead_and_from_python():
     assert table["time_us"].tolist() == pytest.approx([132, 108, padded, 200, 100, 100], rel=0.02)
     assert table["eager_time_us"].tolist() == pytest.approx(table["time_us"].tolist(), rel=0.05)
     assert table["tflops"][2] == pytest.approx(500 * 100 / padded, rel=0.02)
-    assert catalog.summary(run).verdict.startswith("One grouped launch (wgmma) is fastest queued ahead")
+    assert catalog.summary(run).verdict.startswith("For 8 experts with 4,000 rows in all, one grouped launch (wgmma)")
 
 
 def test_a_way_that_is_refused_is_named_and_the_others_stand():
@@ -66,7 +66,8 @@ def test_a_way_that_is_refused_is_named_and_the_others_stand():
 def test_the_lead_is_over_the_best_different_way():
     run = run_of(loop=(400, 1000), padded=(300, 300), cublas=(220, 220), wgmma=(200, 200), dense=(160, 160))
     assert figures.verdict(run) == (
-        "One grouped launch (wgmma) is fastest queued ahead, at 200 µs: 1.50× the speed of a padded batch. "
+        "For 8 experts with 4,000 rows in all, "
+        "one grouped launch (wgmma) is fastest queued ahead, at 200 µs: 1.50× the speed of a padded batch. "
         "From Python it has 5.00× the speed of a loop on one stream. "
         "The best time is 1.25× the time of a dense GEMM of equal FLOPs."
     )
@@ -76,7 +77,8 @@ def test_a_winner_that_needs_a_cuda_graph_is_not_recommended_for_python():
     run = run_of(loop=(400, 1000), streams=(100, 1100), wgmma=(200, 220), dense=(10, 10))
     bound = run.spec.gemm.moved_bytes / run.conditions.card.memory_gb_per_s / 1000
     assert figures.verdict(run) == (
-        "A loop on 4 streams is fastest queued ahead, at 100 µs: 2.00× the speed of one grouped launch (wgmma). "
+        "For 8 experts with 4,000 rows in all, "
+        "a loop on 4 streams is fastest queued ahead, at 100 µs: 2.00× the speed of one grouped launch (wgmma). "
         f"From Python, one grouped launch (wgmma) has 5.00× its speed. "
         f"The best time is {100 / bound:.2f}× the memory bound."
     )
