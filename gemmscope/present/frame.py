@@ -102,8 +102,11 @@ def finish(
         "xshift": _EDGE - left,
     }
     placed = corner | {"showarrow": False, "align": "left"}
-    figure.add_annotation(name="title", text=heading, y=1, yshift=top - 12, font={"size": 17, "weight": 600}, **placed)
-    figure.add_annotation(name="footer", text=footer, y=0, yshift=-below, font={"size": 11}, opacity=0.85, **placed)
+    # In one step, since Plotly checks all annotations again whenever one is added.
+    figure.layout.annotations += (
+        placed | {"name": "title", "text": heading, "y": 1, "yshift": top - 12, "font": {"size": 17, "weight": 600}},
+        placed | {"name": "footer", "text": footer, "y": 0, "yshift": -below, "font": {"size": 11}, "opacity": 0.85},
+    )
     layout = {
         "template": _TEMPLATE,
         "meta": {

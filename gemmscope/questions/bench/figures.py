@@ -119,11 +119,12 @@ def _speeds(run: BenchRun) -> go.Figure:
                 hoverinfo="text",
             )
     figure.add_vline(1, line={"color": KERNEL_COLOURS["cublas"], "width": 1}, layer="below")
-    for row, match in enumerate(found):
-        # At the edge, where no width of the chart makes them run into the rows' names.
-        label = f"{match.speed.value:.2f}×, {figures(rate(match.ours))} TFLOP/s"
-        place = {"xref": "paper", "x": 1, "xanchor": "left", "xshift": 6, "y": row}
-        figure.add_annotation(text=label, showarrow=False, font_size=11, **place)
+    # At the edge, where no width of the chart makes them run into the rows' names.
+    style = {"xref": "paper", "x": 1, "xanchor": "left", "xshift": 6, "showarrow": False, "font": {"size": 11}}
+    figure.layout.annotations = [
+        style | {"y": row, "text": f"{match.speed.value:.2f}×, {figures(rate(match.ours))} TFLOP/s"}
+        for row, match in enumerate(found)
+    ]
     axis = "Speed as a multiple of cuBLAS's (log scale)"
     figure.update_xaxes(title=axis, type="log", tickvals=[0.01, 0.03, 0.1, 0.3, 1, 3, 10])
     ticks = {"tickvals": list(range(len(found))), "ticktext": [text(match.label) for match in found]}
