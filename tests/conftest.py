@@ -1,6 +1,7 @@
 import ctypes
 import fcntl
 import functools
+import gc
 import importlib.util
 import os
 import shutil
@@ -15,6 +16,8 @@ import pytest
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "4" if (os.cpu_count() or 1) > 8 else "1")
+# Looking for cycles at Python's usual rate takes a tenth of the tests' time.
+gc.set_threshold(20_000)
 # A shell's background job ignores Ctrl-C, and so would every process that a test sends one to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # Beside other tests, an example can take any time.

@@ -21,6 +21,7 @@ from tests.dashboard.driving import (
     wait_for,
     words,
 )
+from tests.fakes import made_up
 from tests.fakes.work import SLOW
 
 
@@ -51,8 +52,12 @@ def test_in_a_browser(browser, cli, fake_gpu, tmp_path, monkeypatch):
         live.get_by_text("Live: this frame").wait_for()
         stopped = sweep_tab("1..256%2B1")
         stopped.get_by_text("press Run").wait_for()
-        stopped.get_by_role("button", name="Run", exact=True).click()
-        others = {n: sweep_tab(f"{n - 4}..{n}%2B1") for n in (111, 222, 333)}
+        # However long the tabs take to load, their jobs then run together, and the long one has not ended.
+        with held_once_free(made_up.card().uuid):
+            others = {n: sweep_tab(f"{n - 4}..{n}%2B1") for n in (111, 222, 333)}
+            stopped.get_by_role("button", name="Run", exact=True).click()
+            for tab in (stopped, *others.values()):
+                tab.get_by_text("Waiting: ").wait_for()
         status, table, _ = cli("gemm", f"cublas:f16:{SLOW}x444x64", "--csv")
         assert status == 0 and f"{SLOW},444,64" in table
         stopped.locator("h4").wait_for()
