@@ -39,9 +39,10 @@ def explained(
     # Without the loader's own marks, a long gap before a copy to the GPU is taken for it.
     is_long = length - data > LONG_GAP_US
     data = np.where(is_long & gaps["before_upload"] & (not len(loading)), length, data)
-    # A wait's gap opens while the host still waits.
+    # A wait's gap opens while the host still waits, and closes afterwards. Earlier ones lie between queued kernels.
     wait = np.searchsorted(waits["start"].to_numpy(), end) - 1
-    is_waiting = (start <= np.r_[waits["end"], -np.inf][wait] + _SLACK_US) & ~is_long
+    waited_until = np.r_[waits["end"], -np.inf][wait]
+    is_waiting = (start <= waited_until + _SLACK_US) & (end >= waited_until - _SLACK_US) & ~is_long
     rest = length - data
     idle: dict[Cause, float] = {
         "launches": rest[~is_long & ~is_waiting].sum(),

@@ -92,6 +92,16 @@ def test_idle_time_has_its_causes_and_a_wait_its_line():
     assert "700 µs after the host waited for the GPU (most in item at train.py:31)" in text.idle(account)
 
 
+def test_the_gaps_between_queued_kernels_are_not_laid_to_a_wait():
+    program = Program(ahead=900)
+    for _ in range(5):
+        program.launch([(NORM, 100)]).pause(49).launch([(GEMM, 100)]).pause(49).launch([(ADAM, 100)])
+        program.wait(Origin("aten::item"), length=390)
+        program.pause(199)
+    idle = program.account().idle
+    assert (idle["waits"], idle["launches"]) == pytest.approx((200, 100))
+
+
 def test_the_host_is_not_blamed_while_another_process_has_the_gpu():
     program = Program(ahead=2500)
     for _ in range(12):

@@ -43,8 +43,8 @@ class Program:
         self.now += length
         return self
 
-    def wait(self, origin):
-        self._add("waits", self.now - 50, 52, call="cuStreamSynchronize", origin=origin)
+    def wait(self, origin, length=50):
+        self._add("waits", self.now - length, length + 2, call="cuStreamSynchronize", origin=origin)
 
     def marked(self, table, kernels, **columns):
         began = self.now

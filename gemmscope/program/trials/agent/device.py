@@ -11,6 +11,7 @@ import torch
 TYPE = "cuda" if torch.version.cuda else "cpu"
 # A script may name its GPU without making it the current one, which must then be left untouched.
 _used = torch.device(TYPE)
+_POLL_SECONDS = 1e-4
 
 
 def follow(weights: Iterable[torch.Tensor]) -> None:
@@ -47,8 +48,9 @@ def reached(moment: Any) -> bool:
 def wait_for(moment: Any) -> float:
     """Returns how long that took, in ms."""
     began = time.perf_counter()
-    if TYPE == "cuda":
-        moment.synchronize()
+    # The recorder would take a synchronization for one of the program's own.
+    while not reached(moment):
+        time.sleep(_POLL_SECONDS)
     return (time.perf_counter() - began) * 1e3
 
 
