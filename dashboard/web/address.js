@@ -37,7 +37,7 @@ function followHistory() {
   window.addEventListener("click", () => (state.travelling = false), true);
 }
 
-export default function ({ data, setStateValue }) {
+function update({ data, setStateValue }) {
   state.report = setStateValue;
   if (!state.visit) {
     state.visit = data.visit;

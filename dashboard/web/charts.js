@@ -58,7 +58,7 @@ async function whileBusy(row, work) {
   }
 }
 
-export default function ({ data, parentElement, setStateValue }) {
+function update({ data, parentElement, setStateValue }) {
   const row = parentElement.querySelector("[data-root]");
   row.className = "gemmscope-charts";
   while (row.children.length > data.charts.length) {

@@ -1,7 +1,7 @@
 // Saves the bytes that the server sent, once. They are the ticket, a line break, the file's name, another, and the file.
 const saved = (window.gemmscopeSaved ??= new Set());
 
-export default function ({ data, setStateValue }) {
+function update({ data, setStateValue }) {
   const end = data.indexOf(10, data.indexOf(10) + 1);
   const [ticket, name] = new TextDecoder().decode(data.subarray(0, end)).split("\n");
   if (!saved.has(ticket)) {

@@ -2,7 +2,7 @@
 const AXES = ["m", "n", "k"];
 const DRAG_PAUSE_MS = 90;
 
-export default function ({ data, parentElement, setStateValue }) {
+function update({ data, parentElement, setStateValue }) {
   const root = parentElement.querySelector("[data-root]");
   root.report = setStateValue;
   if (root.dataset.key === data.key) return;

@@ -148,7 +148,7 @@ async function png(summary) {
   return new Promise((resolve) => canvas.toBlob(resolve, "image/png"));
 }
 
-export default function ({ data, parentElement }) {
+function update({ data, parentElement }) {
   const root = parentElement.querySelector("[data-root]");
   if (!root.children.length) {
     root.className = "gemmscope-summary";

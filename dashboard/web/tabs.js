@@ -1,7 +1,7 @@
 // A bar of tabs. A clicked tab is marked at once, and stays so through drawings that began before the click.
 const ARROWS = { ArrowLeft: "previousElementSibling", ArrowRight: "nextElementSibling" };
 
-export default function ({ data, parentElement, setStateValue }) {
+function update({ data, parentElement, setStateValue }) {
   const bar = parentElement.querySelector("[data-root]");
   if (bar.key !== data.key) Object.assign(bar, { key: data.key, clicked: null, className: "gemmscope-tabs", role: "tablist" });
   const names = data.tabs.map(([name]) => name);

@@ -3,7 +3,7 @@
 import pytest
 from PIL import Image
 
-from tests.dashboard.driving import PAGES, wait_until_drawn
+from tests.dashboard.driving import PAGES, open_page, open_tab, sent_to, wait_until_drawn
 
 pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -98,3 +98,19 @@ def test_a_zoom_into_the_sm_view_is_drawn_finer_and_kept(tab, fake_gpu_server):
     tab.wait_for_function(finer, arg=plot.element_handle())
     start_us, end_us = plot.evaluate("plot => plot.layout.xaxis.range")
     assert 0 < start_us < end_us < start_us + whole_us / 5
+
+
+def test_a_drawing_that_the_browser_gets_to_late_does_not_replace_a_newer_one(no_gpu, tab):
+    app = open_page("overlap")
+    older, newer = sent_to(app, "tabs"), sent_to(open_tab(app, "Table"), "tabs")
+    assert sent_to(app.run(), "tabs") == newer
+    (code,) = (part.proto.js_content for part in app.get("bidi_component") if "tabs" in part.proto.component_name)
+    tab.set_content("<div data-root></div>")
+    tab.evaluate(
+        """async ([code, drawings]) => {
+            const script = await import(`data:text/javascript,${encodeURIComponent(code)}`);
+            for (const data of drawings) script.default({data, parentElement: document.body});
+        }""",
+        [code, [newer, older]],
+    )
+    assert tab.get_by_role("tab", selected=True).inner_text() == "Table"

@@ -57,7 +57,7 @@ def images(browser):
         blank = context.new_page()
         blank.add_script_tag(path=resources.files("plotly") / "package_data/plotly.min.js")
         scripts = (WEB_DIR / "plotly.js", WEB_DIR / "summary.js", Path(__file__).with_name("flaws.js"))
-        code = "".join(script.read_text() for script in scripts).replace("export default function", "function mount")
+        code = "".join(script.read_text() for script in scripts)
         blank.add_script_tag(content=f"window.gemmscopePlotly = Plotly;\n{code}")
         yield inspect
 
