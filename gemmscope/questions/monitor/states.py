@@ -1,4 +1,4 @@
-"""What the counters say that a GPU is doing, in one sample and over a stretch. docs/monitor.md gives the rules."""
+"""What the counters say that a GPU is doing, in one sample and over a stretch."""
 
 import functools
 import itertools
