@@ -8,7 +8,7 @@ import pytest
 
 from tests.dashboard.driving import SlowLine, wait_until_drawn
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 expect = pytest.importorskip("playwright.sync_api").expect
 
 TRIES = int(os.environ.get("GEMMSCOPE_TEST_TYPING_TRIES", "10"))
@@ -39,7 +39,6 @@ def expect_everywhere(tab, m, n, k):
     )
 
 
-@pytest.mark.slow
 def test_typed_sizes_reach_the_page_the_address_and_the_run(fake_gpu_server, tab):
     tab.goto(f"{fake_gpu_server}/?tab=conditions")
     expect_everywhere(tab, 4096, 4096, 4096)
@@ -83,7 +82,6 @@ def test_a_size_typed_just_before_one_size_is_switched_off_reaches_both_streams(
     expect(tab.locator(".stMain code").first).to_contain_text("wgmma:f16:4096x4096x96 simt:f32:4096x4096x96")
 
 
-@pytest.mark.slow
 def test_back_and_forward_give_each_entrys_settings(fake_gpu_server, tab):
     tab.goto(f"{fake_gpu_server}/?tab=conditions&b_dtype=f64")
     expect_everywhere(tab, 4096, 4096, 4096)
@@ -133,7 +131,6 @@ def test_back_leaves_find_the_best(fake_gpu_server, tab, lost_reports):
 
 
 @pytest.mark.parametrize("origin", ["Paste", "File"])
-@pytest.mark.slow
 def test_shapes_outlast_a_visit_to_another_page(fake_gpu_server, tab, origin):
     table = "m,n,k\n1001,512,64\n64,64,64"
     tab.goto(f"{fake_gpu_server}/throughput?view=Own+shapes&origin={origin}")

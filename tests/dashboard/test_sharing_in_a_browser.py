@@ -9,7 +9,7 @@ from tests.dashboard.driving import serve, wait_until_drawn
 from tests.example_runs import HOSTILE, sweep, with_hostile_names
 from tests.program.read.writing import api_call, lt_call
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 expect = pytest.importorskip("playwright.sync_api").expect
 
 
@@ -37,7 +37,6 @@ def download(tab, label, path):
     return path
 
 
-@pytest.mark.slow
 def test_a_log_is_uploaded_measured_and_reopened_by_its_link(fake_gpu_server, tab, tmp_path):
     tab.goto(f"{fake_gpu_server}/throughput?view=Own+shapes&origin=File")
     tab.get_by_text("Choose a file on the left").wait_for()
@@ -61,7 +60,6 @@ def test_a_log_is_uploaded_measured_and_reopened_by_its_link(fake_gpu_server, ta
     assert (tmp_path / "table.csv").read_bytes().startswith(codecs.BOM_UTF8)
 
 
-@pytest.mark.slow
 def test_a_download_while_measuring_gives_the_run_on_screen(fake_gpu_server, tab, tmp_path):
     tab.goto(f"{fake_gpu_server}/?m=640")
     tab.get_by_text("Measured here").wait_for()
@@ -86,7 +84,6 @@ def test_a_downloaded_report_draws_offline(recorded_server, tab, tmp_path):
     assert requests == [path.as_uri()]
 
 
-@pytest.mark.slow
 def test_a_run_is_uploaded_named_opened_and_deleted(empty_server, tab):
     def tick_the_first_row():
         grid = tab.locator("[data-testid=stDataFrame]").first
