@@ -55,7 +55,7 @@ def _fastest(run: ExpertsRun) -> str:
     if not others:
         return f"Only {name(best)} could be timed: it takes {time} queued ahead."
     level = [other for other in others if not stats.ratio(queued(other), queued(best)).measurable]
-    layer = f"{counted(run.spec.gemm.groups, 'expert')} with {counted(run.spec.gemm.m, 'row')} in all"
+    layer = f"{counted(len(run.spec.gemm.group_sizes), 'expert')} with {counted(run.spec.gemm.m, 'row')} in all"
     head = f"For {layer}, {name(best)} is fastest queued ahead, at {time}"
     if level:
         return f"{head}, with no measurable difference from {listed(map(name, level))}."
