@@ -62,9 +62,9 @@ def rate(account: Account) -> str:
     peak = (
         f", {percent(account.peak_share or 0)} of the {account.peak.precision} tensor-core peak" if account.peak else ""
     )
-    covered = f"counting {percent(account.rated_share)} of the time in matrix kernels"
+    covered = f"FLOPs are known for {percent(account.rated_share)} of the matrix kernels' time"
     least = "at least " if account.rated_share < NEARLY_ALL else ""
-    return f"The step reaches {least}{figures(account.tflops)} TFLOP/s{peak}, {covered}"
+    return f"The step reaches {least}{figures(account.tflops)} TFLOP/s{peak} ({covered})"
 
 
 def cause(account: Account, cause: Cause) -> str:

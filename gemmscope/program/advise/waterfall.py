@@ -147,7 +147,10 @@ def _notes(advice: Advice, bars: list[_Bar]) -> list[str]:
         "at stake, not measured": "At stake is the time that a change acts on, which is more than it saves",
     }
     conditions = [f"{change.title}: {change.condition}" for change in advice.changes if change.condition]
-    if (trials := advice.spec.trials) and (same := trials.same_precision) and same != trials.everything:
+    trials = advice.spec.trials or Trials()
+    if trials.everything and (moved := trials.everything.total_output_change):
+        conditions.append(f"Together they move the model's outputs by {moved:.1e}, relative to their norm")
+    if (same := trials.same_precision) and same != trials.everything:
         conditions.append(f"With the precision unchanged: {trial_text.titles(trials, same)}")
     return [note for series, note in meanings.items() if any(bar.series == series for bar in bars)] + conditions
 
