@@ -18,6 +18,7 @@ from gemmscope.core.paths import APP_DIR
 PAGES = {
     "overlap": "",
     "find-the-best": "?view=best",
+    "monitor": "monitor",
     "throughput": "throughput",
     "own-shapes": "throughput?view=Own+shapes",
     "modes": "modes",

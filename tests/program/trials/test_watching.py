@@ -113,3 +113,12 @@ def test_steps_that_only_warm_up_the_main_work_are_not_marked(watched, annotated
     )
     kernels = pd.concat([timeline.kernels, replays]).drop(columns="origin")
     assert annotate(watched[0], [Timeline(timeline.functions, kernels, pid=timeline.pid)])[0].steps.empty
+
+
+def test_a_layer_that_has_only_a_number_is_named_by_its_class():
+    import torch
+
+    from gemmscope.program.trials.agent import profiling
+
+    labels = [profiling._label(path, torch.nn.ReLU()) for path in ("0.2", "layers.2.act", "")]
+    assert labels == ["0.2:ReLU", "layers.2.act", "ReLU"]

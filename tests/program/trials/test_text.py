@@ -1,0 +1,18 @@
+import pytest
+
+from gemmscope.program.trials import text
+from gemmscope.program.trials.results import StepTime, Trial, Trials
+
+
+@pytest.mark.parametrize(
+    ("outcome", "detail", "said"),
+    [
+        ("no_gain", "36.9 ms without it, timed again", "no measurable gain (36.9 ms without it, timed again)"),
+        ("slower", "the GPU then waits for the host", "slower (the GPU then waits for the host)"),
+    ],
+)
+def test_a_time_that_does_not_count_comes_with_its_reason(outcome, detail, said):
+    after = StepTime(ms=36.8, steps=4)
+    trial = Trial(remedy="compile", title="torch.compile", outcome=outcome, detail=detail, before_ms=34.4, after=after)
+    assert text.outcome(trial) == f"34.4 → 36.8 ms, {said}"
+    assert said in text.as_text(Trials(baseline=StepTime(ms=34.4, steps=4), trials=(trial,)))
