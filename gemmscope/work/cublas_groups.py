@@ -10,6 +10,7 @@ import numpy as np
 from gemmscope.core.base import Refusal
 from gemmscope.core.conditions import MOST_LAUNCHES
 from gemmscope.core.gemm import MOST_LOOP_STREAMS, Gemm
+from gemmscope.core.occupancy import rounded_up
 from gemmscope.core.scales import BLOCK_SCALED_ROWS
 from gemmscope.core.stream import STREAM_NAMES
 from gemmscope.gpu.current import current
@@ -37,7 +38,7 @@ class GroupLoop:
         factors = [scales.get() for scales in operands.scales or ()]
         for group, (rows, end) in enumerate(zip(gemm.group_sizes, gemm.group_ends, strict=True)):
             if rows:
-                member = gemm.ungrouped(m=rows + -rows % step)
+                member = gemm.ungrouped(m=rounded_up(rows, step))
                 own = _operands_of(member, gemm, operands, factors, group, end - rows)
                 self._calls.append(make(member, own, slots[len(self._calls) % len(slots)]))
 

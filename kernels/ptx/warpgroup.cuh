@@ -88,16 +88,7 @@ template <int COUNT> __device__ inline void pin(float (&accumulators)[COUNT]) {
                  "  wgmma.mma_async.sync.aligned.m64n" #WIDTH "k32.f32.e4m3.e4m3"                               \
                  "  {" COLUMNS_##WIDTH(NAMES, MORE_NAMES) "}, %" #A ", %" #B ", add, 1, 1; }"                   \
                  : COLUMNS_##WIDTH(OPERANDS, MORE_OPERANDS) : "l"(a), "l"(b), "r"(int(add)))
-// Each width, then the numbers of the five operands that follow the accumulators.
-#define EACH_WIDTH(USE)                                                         \
-    USE(16, 8, 9, 10, 11, 12); USE(32, 16, 17, 18, 19, 20);                     \
-    USE(48, 24, 25, 26, 27, 28); USE(64, 32, 33, 34, 35, 36);                   \
-    USE(80, 40, 41, 42, 43, 44); USE(96, 48, 49, 50, 51, 52);                   \
-    USE(112, 56, 57, 58, 59, 60); USE(128, 64, 65, 66, 67, 68);                 \
-    USE(144, 72, 73, 74, 75, 76); USE(160, 80, 81, 82, 83, 84);                 \
-    USE(176, 88, 89, 90, 91, 92); USE(192, 96, 97, 98, 99, 100);                \
-    USE(208, 104, 105, 106, 107, 108); USE(224, 112, 113, 114, 115, 116);       \
-    USE(240, 120, 121, 122, 123, 124); USE(256, 128, 129, 130, 131, 132)
+// The width, then the numbers of the five operands that follow the accumulators.
 #define WGMMA(WIDTH, ...)                                                                  \
     if constexpr (N == WIDTH && is_same<T, fp8>) WGMMA_OF_FP8(WIDTH, __VA_ARGS__);         \
     else if constexpr (N == WIDTH && is_same<T, f16>) WGMMA_OF("f16", WIDTH, __VA_ARGS__); \
@@ -108,7 +99,22 @@ template <int COUNT> __device__ inline void pin(float (&accumulators)[COUNT]) {
 template <class T, int N, bool A_IS_K_MAJOR, bool B_IS_K_MAJOR>
 __device__ inline void wgmma(float (&accumulators)[N / 2], u64 a, u64 b, bool add) {
     static_assert(N % 16 == 0 && N <= 256 && (sizeof(T) == 2 || (A_IS_K_MAJOR && B_IS_K_MAJOR)));
-    EACH_WIDTH(WGMMA);
+    WGMMA(16, 8, 9, 10, 11, 12);
+    WGMMA(32, 16, 17, 18, 19, 20);
+    WGMMA(48, 24, 25, 26, 27, 28);
+    WGMMA(64, 32, 33, 34, 35, 36);
+    WGMMA(80, 40, 41, 42, 43, 44);
+    WGMMA(96, 48, 49, 50, 51, 52);
+    WGMMA(112, 56, 57, 58, 59, 60);
+    WGMMA(128, 64, 65, 66, 67, 68);
+    WGMMA(144, 72, 73, 74, 75, 76);
+    WGMMA(160, 80, 81, 82, 83, 84);
+    WGMMA(176, 88, 89, 90, 91, 92);
+    WGMMA(192, 96, 97, 98, 99, 100);
+    WGMMA(208, 104, 105, 106, 107, 108);
+    WGMMA(224, 112, 113, 114, 115, 116);
+    WGMMA(240, 120, 121, 122, 123, 124);
+    WGMMA(256, 128, 129, 130, 131, 132);
 }
 
 #undef NAMES

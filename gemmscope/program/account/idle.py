@@ -1,6 +1,6 @@
 """Why the GPU had nothing to run: each gap in the steady steps gets one cause."""
 
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,6 @@ from gemmscope.program.account.steps import LONG_GAP_US, Steps
 from gemmscope.program.trace.spec import Trace
 
 Cause = Literal["launches", "waits", "data_loading", "host", "queued"]
-CAUSES: tuple[Cause, ...] = get_args(Cause)
 # The host's clock and the GPU's agree to about this.
 _SLACK_US = 5
 _WAIT_KEYS = ["call", "line", "module", "operator"]

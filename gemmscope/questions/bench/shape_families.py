@@ -9,6 +9,7 @@ from pydantic import Field
 from gemmscope.core.base import Frozen
 from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Gemm
+from gemmscope.core.occupancy import rounded_up
 from gemmscope.core.scales import BLOCK_SCALED_ROWS
 
 _CASES_PER_FAMILY = 12
@@ -77,7 +78,7 @@ def _multiples_of_16(rng: random.Random) -> Size:
 
 def _padded_decode(rng: random.Random) -> Size:
     m, n, k = _decode(rng)
-    return m + -m % BLOCK_SCALED_ROWS, n, k
+    return rounded_up(m, BLOCK_SCALED_ROWS), n, k
 
 
 def _any_size(rng: random.Random) -> Size:

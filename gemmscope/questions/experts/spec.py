@@ -8,6 +8,7 @@ from gemmscope.core.base import Frozen
 from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import MOST_LOOP_STREAMS, Gemm
 from gemmscope.core.kernel import Samples, Timing
+from gemmscope.core.occupancy import rounded_up
 from gemmscope.core.registry import Capability, why_unavailable
 from gemmscope.core.run import Run, Spec
 from gemmscope.core.scales import BLOCK_SCALED_ROWS
@@ -57,9 +58,9 @@ class ExpertsSpec(Spec):
         return [
             ("loop", cublas.replace(loop=True)),
             ("streams", cublas.replace(loop=True, streams=self.streams)),
-            ("padded", cublas.ungrouped(m=tallest + -tallest % step, batch=named.groups)),
+            ("padded", cublas.ungrouped(m=rounded_up(tallest, step), batch=named.groups)),
             *(("grouped", gemm) for gemm in launches.values()),
-            ("dense", cublas.ungrouped(m=named.m + -named.m % step)),
+            ("dense", cublas.ungrouped(m=rounded_up(named.m, step))),
         ]
 
 

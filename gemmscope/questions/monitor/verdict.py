@@ -142,11 +142,6 @@ def _shares(gpu: Activity) -> dict[State, float]:
     return shares
 
 
-def _idle_share(gpu: Activity) -> float:
-    idle_s = sum(phase.end_s - phase.start_s for phase in gpu.phases if phase.state == "idle")
-    return float(idle_s / gpu.counted["seconds"].sum())
-
-
 def _phases(gpu: Activity) -> dict[State, float]:
     """Empty for a steady job, also for one that hovers between a state and none."""
     shares = _shares(gpu)
@@ -164,13 +159,14 @@ def _doing(gpu: Activity) -> tuple[str, str]:
         return f"{known}, and the counters that tell tensor cores from CUDA cores are missing: {cause}", TRACE_ANSWERS
     if gpu.state == "idle":
         return f"is idle: next to no kernel ran in {length(gpu.seconds)}", ""
+    idle = 1 - gpu.share(gpu.working)
     if phases := _phases(gpu):
         parts = [f"{STATE_NAMES[state].split(',')[0]} {percent(share)}" for state, share in phases.items()]
         parts[0] += " of the time"
-        parts += [f"idle {percent(idle)}"] if (idle := _idle_share(gpu)) >= _WORTH_SAYING else []
+        parts += [f"idle {percent(idle)}"] if idle >= _WORTH_SAYING else []
         return f"passes through phases: {listed(parts)}", "select a phase on the Monitor page for its own verdict"
     doing, next_step = _in_state(gpu.state, gpu.at_work)
-    if (idle := 1 - gpu.share(gpu.working)) >= _WORTH_SAYING:
+    if idle >= _WORTH_SAYING:
         doing = f"is idle {percent(idle)} of the time, and otherwise {doing}"
     return doing, next_step
 
