@@ -14,6 +14,7 @@ from streamlit.testing.v1 import AppTest
 
 from dashboard import gpus
 from gemmscope.core.paths import APP_DIR
+from tests.waiting import until
 
 PAGES = {
     "overlap": "",
@@ -145,7 +146,7 @@ class SlowLine:
         """The server has answered `action`, and nothing arrives from the first message that holds `at`."""
         self._stall_at = at.encode()
         action()
-        wait_for(self._has_drawn, lambda seconds: self._tab.wait_for_timeout(1000 * seconds))
+        until(self._has_drawn, 60, lambda seconds: self._tab.wait_for_timeout(1000 * seconds))
         yield
         for message in self._held:
             self._send(message)
@@ -154,13 +155,6 @@ class SlowLine:
     def _has_drawn(self):
         ends = (message for message in map(ForwardMsg.FromString, self._held) if message.HasField("script_finished"))
         return any(end.script_finished == ForwardMsg.FINISHED_SUCCESSFULLY for end in ends)
-
-
-def wait_for(condition, pause=time.sleep):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        pause(0.01)
 
 
 def free_port():

@@ -34,6 +34,7 @@ def test_every_page_fits_one_screen_and_asks_no_other_server_for_anything(record
     tab.get_by_role("combobox").first.click()
     tab.get_by_role("option").first.wait_for()
     parts = "[...document.querySelectorAll('[role=option], [role=option] *')]"
+    # It is the final widths that count, however long a busy machine takes to lay them out.
     tab.wait_for_function(f"{parts}.every(part => part.scrollWidth <= part.clientWidth + 1)")
     assert [url for url in requests if not url.startswith((recorded_server, "blob:", "data:"))] == []
 
@@ -78,6 +79,7 @@ def test_live_redraws_and_keeps_the_zoom(fake_gpu_server, tab):
     seen = tab.evaluate(frames)
     tab.wait_for_function(f"{frames} >= {seen + 2}")
     tab.mouse.up()
+    # A zoom that was lost never comes, so this needs no limit of its own.
     tab.wait_for_function("document.querySelector('.gemmscope-plot').layout.xaxis.range[0] > 0")
     zoom, seen = timeline.evaluate("plot => plot.layout.xaxis.range"), tab.evaluate(frames)
     tab.wait_for_function(f"{frames} >= {seen + 4}")

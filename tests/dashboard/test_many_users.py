@@ -18,11 +18,11 @@ from tests.dashboard.driving import (
     settle,
     start_page,
     verdict,
-    wait_for,
     words,
 )
 from tests.fakes import made_up
 from tests.fakes.work import SLOW
+from tests.waiting import until
 
 
 def points_in(log):
@@ -67,8 +67,9 @@ def test_in_a_browser(browser, cli, fake_gpu, tmp_path, monkeypatch):
             tab.wait_for_function("document.querySelector('.gemmscope-plot')?.data?.[0].x.length == 5")
             assert tab.evaluate("document.querySelector('.gemmscope-plot').data[0].x") == list(range(n - 4, n + 1))
 
+        # Live goes on. How soon depends on the machine, which here runs five tabs beside other tests.
         seen = frames_in(log)
-        wait_for(lambda: frames_in(log) > seen)
+        until(lambda: frames_in(log) > seen)
         live.close()
         seen = frames_in(log)
         time.sleep(2)
@@ -96,7 +97,7 @@ def test_tabs_see_that_they_wait_and_get_their_own_results(real, request):
     card = jobs(open_page("throughput", sizes="1", **query))[0].run.conditions.card
     with held_once_free(card.uuid):
         tabs = {n: start_page("throughput", sizes=f"{n},{n + 1}", **query) for n in (8, 16, 24, 32, 40)}
-        wait_for(lambda: all(jobs(tab)[0].waiting for tab in tabs.values()))
+        until(lambda: all(jobs(tab)[0].waiting for tab in tabs.values()))
         assert all("Waiting: " in words(tab.run().caption) for tab in tabs.values())
         assert "Stopped" in words(settle(button(tabs.pop(40), "Stop").click().run()).caption)
     for n, tab in tabs.items():

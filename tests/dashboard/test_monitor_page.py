@@ -6,7 +6,8 @@ from streamlit.testing.v1 import AppTest
 from dashboard import gpus, monitor
 from gemmscope.questions.monitor.shared import SharedWatcher
 from gemmscope.runs import saved
-from tests.dashboard.driving import button, verdict, wait_for
+from tests.dashboard.driving import button, verdict
+from tests.waiting import until
 
 pytest.importorskip("pynvml")
 from tests.fakes.nvml import Gpu, install
@@ -43,7 +44,7 @@ def test_a_selected_stretch_stays_while_samples_come(app, monkeypatch):
     monkeypatch.setattr(monitor.chart, "zoom", lambda revision: (middle_s, middle_s + 1e-6))
     button(app.run(), "Save to Runs, and get a link").click().run()
     taken = len(samples())
-    wait_for(lambda: len(samples()) > taken)
+    until(lambda: len(samples()) > taken)
     (entry,) = saved.entries()
     assert len(saved.load(entry.id).results[0].samples) == 1
     assert app.run().session_state["run-id"][1] == entry.id

@@ -19,6 +19,11 @@ from gemmscope.runner import worker
 from gemmscope.runner.gpu_queue import open_queues
 from gemmscope.runner.lock import hold_gpu
 from tests.fakes.work import SLOW
+from tests.waiting import until
+
+# Beside other tests, a stopped job can take seconds to end. What its run lacks shows that it was stopped, and
+# test_faults.py holds Stop to 2 s on a GPU.
+TO_STOP = 30
 
 
 @pytest.fixture
@@ -43,7 +48,10 @@ def log(monkeypatch):
 
 
 def turns_of(tag, log):
-    """Between the first and the last point of the other jobs."""
+    """Between the first and the last point of the other jobs.
+
+    A job's progress would also count the points that it measures while another worker starts, or the test is held up.
+    """
     others = [turn for turn, seen in enumerate(log) if seen != tag]
     return log[others[0] : others[-1]].count(tag)
 
@@ -51,13 +59,6 @@ def turns_of(tag, log):
 def slow_spec(points, tag):
     """Points of 0.2 s each, marked by their K."""
     return GemmListSpec(gemms=tuple(Gemm.parse(f"cublas:f16:{SLOW}x{n + 1}x{tag}") for n in range(points)))
-
-
-def until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def gone(process):
@@ -76,7 +77,7 @@ def test_five_tabs_take_turns_and_each_gets_its_own_results(queue, log):
         assert job.wait(30) and job.run.complete
         assert [timing.gemm for timing in job.run.results] == list(job.spec.gemms)
     queue.stop(long)
-    assert long.wait(30) and not long.run.complete and not long.run.failures
+    assert long.wait(TO_STOP) and not long.run.complete and not long.run.failures
     assert turns_of(1, log) <= 3
 
 
@@ -88,7 +89,7 @@ def test_a_stopped_point_ends_after_its_next_sample_and_keeps_its_worker(monkeyp
         until(lambda: long.run)
         time.sleep(0.1)
         queue.stop(long, grace_seconds=60)
-        assert long.wait(30) and not (long.error or long.run.results or long.run.failures)
+        assert long.wait(TO_STOP) and not (long.error or long.run.results or long.run.failures)
         assert queue._worker.call("os:getpid") == before
         assert (following := queue.submit(slow_spec(1, 1))).wait(30) and following.run.results
 
@@ -98,7 +99,7 @@ def test_a_job_waits_for_another_process_and_can_be_stopped_meanwhile(queue):
         stopped, patient = queue.submit(slow_spec(1, 1)), queue.submit(slow_spec(1, 2))
         until(lambda: stopped.holder == "a colleague")
         queue.stop(stopped)
-        assert stopped.wait(30) and stopped.run is None
+        assert stopped.wait(TO_STOP) and stopped.run is None
         assert not patient.wait(0.5) and patient.waiting
     assert patient.wait(30) and patient.run.complete
 
@@ -110,7 +111,7 @@ def test_a_long_job_does_not_starve_another_process(queue, log):
         until(lambda: long.progress[0])
         assert other.submit(slow_spec(2, 2)).wait(30)
         queue.stop(long)
-        assert long.wait(30) and not long.run.complete and turns_of(1, log) <= 3
+        assert long.wait(TO_STOP) and not long.run.complete and turns_of(1, log) <= 3
     finally:
         other.close()
 

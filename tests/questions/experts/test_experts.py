@@ -54,7 +54,9 @@ def test_the_experiment_times_every_way_queued_ahead_and_from_python():
     assert table["time_us"].tolist() == pytest.approx([132, 108, padded, 200, 100, 100], rel=0.02)
     assert table["eager_time_us"].tolist() == pytest.approx(table["time_us"].tolist(), rel=0.05)
     assert table["tflops"][2] == pytest.approx(500 * 100 / padded, rel=0.02)
-    assert catalog.summary(run).verdict.startswith("For 8 experts with 4,000 rows in all, one grouped launch (wgmma)")
+    assert catalog.summary(run).verdict.startswith(
+        "For 8 experts with 4,000 rows in all, one grouped launch (wgmma) is fastest queued ahead"
+    )
 
 
 def test_a_way_that_is_refused_is_named_and_the_others_stand():
