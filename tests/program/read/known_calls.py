@@ -1,4 +1,4 @@
-"""Makes each of CALLS once, for cuBLAS and cuBLASLt to log: `python -m tests.program.read.known_calls`."""
+"""Makes each of these calls once, for cuBLAS and cuBLASLt to log: `python -m tests.program.read.known_calls`."""
 
 from gemmscope.core.gemm import Gemm
 
@@ -21,6 +21,15 @@ THROUGH_CUBLASLT = [
     "cublas:f16:48x64x32:batch=3:broadcast=b",
     "cublas:f16:48x64x32:batched=yes",
 ]
+# cuBLAS scales by block only on Hopper.
+BY_BLOCK = "cublas:fp8:256x384x512:scaling=block"
+
+
+def through_cublaslt():
+    from gemmscope.gpu.loader import capability
+
+    return [*THROUGH_CUBLASLT, BY_BLOCK] if capability() == (9, 0) else THROUGH_CUBLASLT
+
 
 if __name__ == "__main__":
     import cupy
@@ -29,7 +38,7 @@ if __name__ == "__main__":
     from gemmscope.work.cublaslt import CublasLtGemm
     from gemmscope.work.operands import Operands
 
-    for implementation, calls in ((CublasGemm, THROUGH_CUBLAS), (CublasLtGemm, THROUGH_CUBLASLT)):
+    for implementation, calls in ((CublasGemm, THROUGH_CUBLAS), (CublasLtGemm, through_cublaslt())):
         for gemm in map(Gemm.parse, calls):
             call = implementation(gemm, Operands(gemm))
             call.launch(cupy.cuda.Stream.null)

@@ -8,9 +8,11 @@ import sys
 import pytest
 
 from gemmscope.core import paths
+from gemmscope.core.gemm import Gemm
 from gemmscope.program.shapes.verdict import rank
 from gemmscope.runs import store
-from tests.program.read.known_calls import THROUGH_CUBLAS, THROUGH_CUBLASLT
+from tests.program.read import known_calls
+from tests.program.read.known_calls import BY_BLOCK, THROUGH_CUBLAS, through_cublaslt
 from tests.program.read.writing import counts
 
 pytestmark = [pytest.mark.gpu(at_least=(8, 0)), pytest.mark.xdist_group("logs")]
@@ -38,11 +40,27 @@ def test_the_cublas_log_reads_back_as_its_calls(logs):
 def test_the_cublaslt_log_reads_back_as_all_calls(logs):
     # cuBLAS passes its math mode on as a compute type.
     passed_on = [call.replace("mode=tf32", "compute=32f-fast-tf32") for call in THROUGH_CUBLAS]
-    assert counts(logs[1]) == dict.fromkeys(passed_on + THROUGH_CUBLASLT, 1)
+    assert counts(logs[1]) == dict.fromkeys(passed_on + through_cublaslt(), 1)
 
 
 def test_both_logs_in_one_file_count_each_call_once(logs):
-    assert counts(b"".join(logs)) == dict.fromkeys(THROUGH_CUBLAS + THROUGH_CUBLASLT, 1)
+    assert counts(b"".join(logs)) == dict.fromkeys(THROUGH_CUBLAS + through_cublaslt(), 1)
+
+
+@pytest.mark.gpu(only=(9, 0))
+@pytest.mark.parametrize("source", ["log", "trace"])
+def test_a_call_scaled_by_block_is_replayed_by_block(source, logs, cli, tmp_path):
+    recorded, output = tmp_path / source, tmp_path / "run.json"
+    if source == "log":
+        recorded.write_bytes(logs[1])
+    else:
+        recorded = recorded.with_suffix(".json")
+        command = [sys.executable, "-m", "gemmscope", "trace", "-o", recorded, known_calls.__file__]
+        subprocess.run(command, cwd=paths.APP_DIR, env=os.environ | {"PYTHONPATH": str(paths.APP_DIR)}, check=True)
+    assert cli("shapes", recorded, "-o", output)[0] == 0
+    (timing,) = (row.timing for row in rank(store.load(output)) if row.shape.gemm.dtype == "fp8")
+    assert str(timing.gemm.replace(workspace=Gemm.parse(BY_BLOCK).workspace)) == BY_BLOCK
+    assert 0 < timing.error < 0.005
 
 
 def test_shapes_are_checked_and_keep_their_leading_dimensions(cli, tmp_path):
