@@ -165,8 +165,10 @@ def test_repack_moves_whole_vectors():
         for instruction in instructions(build("repack.cu", {}, HOPPER))
         if instruction.mnemonic in ("LDG", "STG")
     ]
-    assert accesses
-    assert all(".128" in instruction.opcode for instruction in accesses)
+    by_bytes = [instruction for instruction in accesses if ".128" not in instruction.opcode]
+    # Only the operand's two ends are read by bytes, one vector at a time.
+    assert len(accesses) > len(by_bytes) == 16
+    assert all(instruction.opcode.startswith(("LDG.E.U8", "LDG.E.S8")) for instruction in by_bytes)
 
 
 @pytest.mark.parametrize(

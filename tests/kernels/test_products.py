@@ -30,10 +30,7 @@ def exact_allocations():
     """Without CuPy's pool around them, compute-sanitizer sees where the arrays end."""
     import cupy
 
-    def allocate(size):
-        return cupy.cuda.MemoryPointer(cupy.cuda.Memory(-(-size // 16) * 16), 0)
-
-    with cupy.cuda.using_allocator(allocate):
+    with cupy.cuda.using_allocator(None):
         yield
 
 
@@ -72,6 +69,8 @@ def assert_right(gemm, launches=1, **options):
         matrices = decode(stored[-1], gemm.dtype)[..., :columns]
         exact.append(np.ascontiguousarray(matrices.mT if letter == "T" else matrices))
     blank = np.full(gemm.operand_bytes[2] + GUARD_BYTES, 0xFF, np.uint8)
+    # BLAS does not promise padding after the last row.
+    stored = [x.ravel()[: x.size - ld + columns] for x, (_, columns, ld) in zip(stored, gemm.storage, strict=False)]
     offsets = (elements * gemm.widths[0] for elements in (gemm.offset, gemm.offsetb, gemm.offsetc))
     a, b, c = (
         cupy.asarray(np.pad(array.ravel().view(np.uint8), (offset, 0)))[offset:]
