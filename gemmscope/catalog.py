@@ -16,23 +16,23 @@ from gemmscope.core.run import Run, Spec
 from gemmscope.present.exported import Metric, Slice
 from gemmscope.present.summary import Summary
 
-# Each has a question.py, and is named as its command is.
-_FOLDERS = (
-    "questions.overlap",
-    "questions.monitor",
-    "questions.gemm",
-    "questions.bench",
-    "questions.sweep",
-    "questions.modes",
-    "program.advise.trace",
-    "program.advise",
-    "program.shapes",
-    "questions.arrange",
-    "questions.experts",
-    "questions.urgent",
-    "questions.pipes",
-    "questions.shuffle",
-)
+# By its command's name, the module with each one's QUESTION.
+_MODULES = {
+    "overlap": "questions.overlap.question",
+    "monitor": "questions.monitor.question",
+    "gemm": "questions.gemm.question",
+    "bench": "questions.bench.question",
+    "sweep": "questions.sweep.question",
+    "modes": "questions.modes.question",
+    "trace": "program.advise.trace_question",
+    "advise": "program.advise.question",
+    "shapes": "program.shapes.question",
+    "arrange": "questions.arrange.question",
+    "experts": "questions.experts.question",
+    "urgent": "questions.urgent.question",
+    "pipes": "questions.pipes.question",
+    "shuffle": "questions.shuffle.question",
+}
 
 RunT = TypeVar("RunT", bound=Run)
 _Taken = TypeVar("_Taken", bound=Run, contravariant=True)
@@ -91,17 +91,14 @@ class QuestionParts(Generic[RunT]):
 class _Questions(Mapping[str, QuestionParts[Any]]):
     """Each is imported when it is first asked for: the questions build on the runner, which looks them up here."""
 
-    def __init__(self) -> None:
-        self._folders = {folder.rpartition(".")[2]: folder for folder in _FOLDERS}
-
     def __getitem__(self, name: str) -> QuestionParts[Any]:
-        return pkgutil.resolve_name(f"gemmscope.{self._folders[name]}.question:QUESTION")
+        return pkgutil.resolve_name(f"gemmscope.{_MODULES[name]}:QUESTION")
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._folders)
+        return iter(_MODULES)
 
     def __len__(self) -> int:
-        return len(self._folders)
+        return len(_MODULES)
 
 
 QUESTIONS = _Questions()

@@ -1,1 +1,0 @@
-"""A trace as a question: it is shown with the advice that needs no measurement."""
