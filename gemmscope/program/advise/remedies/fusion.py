@@ -7,7 +7,7 @@ import pandas as pd
 from gemmscope.core.wording import duration
 from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.examined import Program, named, places
-from gemmscope.program.advise.remedies.remedy import Remedy, Stake
+from gemmscope.program.advise.remedies.remedy import Remedy
 from gemmscope.program.advise.replays import Measured
 
 _LEAST_OPTIMIZER, _LEAST_ATTENTION, _LEAST_UNFUSED = 0.03, 0.05, 0.1
@@ -24,12 +24,16 @@ class FusedOptimizer(Remedy):
             return
         rows = rows[rows["detail"] != "clipping"]
         if (stake_us := float(rows["us"].sum())) >= _LEAST_OPTIMIZER * program.step_us:
-            yield self.lead(
+            yield Change(
+                self.key,
                 "use a fused optimizer",
                 f"The update takes {len(rows) / program.steps:,.0f} kernels a step, which read and write the weights "
                 "and their state several times. A fused one does so once.",
                 how="fused=True in torch.optim.Adam, AdamW or SGD. For another optimizer, torch.compile its step.",
-                stake=Stake(stake_us, "the optimizer", 0.55, where=places(rows)),
+                where=places(rows),
+                at_stake_us=stake_us,
+                cause="the optimizer",
+                rank_us=0.55 * stake_us,
             )
 
 
@@ -57,8 +61,17 @@ class Compile(Remedy):
             if compiled.any():
                 action = "extend torch.compile to the rest of the step"
                 how = "Compile the loss too, and look for graph breaks with TORCH_LOGS=graph_breaks."
-        stake = Stake(stake_us, "unfused elementwise, cast and normalization kernels", 0.35, where=places(eager))
-        yield self.lead(action, why, price, how, stake=stake)
+        yield Change(
+            self.key,
+            action,
+            why,
+            price,
+            how,
+            where=places(eager),
+            at_stake_us=stake_us,
+            cause="unfused elementwise, cast and normalization kernels",
+            rank_us=0.35 * stake_us,
+        )
 
 
 class FusedAttention(Remedy):

@@ -7,7 +7,7 @@ import pandas as pd
 from gemmscope.core.wording import counted, duration, percent, some_of
 from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.examined import HOST_BOUND_BELOW, Program
-from gemmscope.program.advise.remedies.remedy import Remedy, Stake
+from gemmscope.program.advise.remedies.remedy import Remedy
 from gemmscope.program.advise.replays import Measured
 from gemmscope.program.trace.pauses import PROFILER_LAUNCH_US, RECORDER_LAUNCH_US
 
@@ -45,8 +45,17 @@ class Launches(Remedy):
                 CuPy="Work on larger arrays, and fuse chains of operations with @cupy.fuse().",
                 other="A larger batch, or fused kernels.",
             )
-        stake = Stake(idle_us, "waiting for launches", 0.8 if obstacle is None else 0.65, frees_host=True)
-        yield self.lead(action, why, price, how, stake=stake)
+        yield Change(
+            self.key,
+            action,
+            why,
+            price,
+            how,
+            at_stake_us=idle_us,
+            cause="waiting for launches",
+            rank_us=(0.8 if obstacle is None else 0.65) * idle_us,
+            frees_host=True,
+        )
 
 
 class Waits(Remedy):
@@ -55,7 +64,8 @@ class Waits(Remedy):
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us, waits = program.account.idle["waits"], program.account.waits
         if _launches_for_itself(program) and idle_us >= _LEAST_SHARE * program.step_us:
-            yield self.lead(
+            yield Change(
+                self.key,
                 "wait for the GPU less often",
                 f"The host waits for the GPU {_how_often(waits)}, in {_calls(waits)}. After each wait the GPU has "
                 f"nothing queued.{recording_effect(program)}",
@@ -64,7 +74,10 @@ class Waits(Remedy):
                     "an `if` on a tensor and indexing by a mask all wait.",
                     other="Keep results on the GPU, and read them every so many steps.",
                 ),
-                stake=Stake(idle_us, "an idle GPU after the host has waited for it", 0.6, frees_host=True),
+                at_stake_us=idle_us,
+                cause="an idle GPU after the host has waited for it",
+                rank_us=0.6 * idle_us,
+                frees_host=True,
             )
 
 
@@ -74,14 +87,18 @@ class DataLoading(Remedy):
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us = program.account.idle["data_loading"]
         if _idle_in_each_step(program, idle_us, _LEAST_SHARE):
-            yield self.lead(
+            yield Change(
+                self.key,
                 "load the data in other processes",
                 "The GPU is idle while the host prepares the next batch.",
                 how=program.advice_for(
                     PyTorch="DataLoader(num_workers=8, pin_memory=True, persistent_workers=True), or more workers.",
                     other="Prepare the next batches while the GPU works on this one.",
                 ),
-                stake=Stake(idle_us, "waiting for data", 0.9, frees_host=True),
+                at_stake_us=idle_us,
+                cause="waiting for data",
+                rank_us=0.9 * idle_us,
+                frees_host=True,
             )
 
 
@@ -91,11 +108,15 @@ class HostWork(Remedy):
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us, whose = program.account.idle["host"], "its" if program.host_bound else "the host's"
         if _idle_in_each_step(program, idle_us, 2 * _LEAST_SHARE):
-            yield self.lead(
+            yield Change(
+                self.key,
                 f"shorten {whose} work between launches",
                 "The GPU is idle in gaps that are too long for a launch, so the host is doing something else.",
                 how="Find that work with a CPU profiler such as py-spy, and move it to another thread or process.",
-                stake=Stake(idle_us, "waiting for other work on the host", 0.6, frees_host=True),
+                at_stake_us=idle_us,
+                cause="waiting for other work on the host",
+                rank_us=0.6 * idle_us,
+                frees_host=True,
             )
 
 
@@ -105,13 +126,16 @@ class SharedGpu(Remedy):
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us = program.account.idle["queued"]
         if _idle_in_each_step(program, idle_us, 2 * _LEAST_SHARE):
-            yield self.lead(
+            yield Change(
+                self.key,
                 "find what holds up the launched kernels",
                 "Kernels wait for over a millisecond after their launch while this process runs nothing. Either "
                 "another process has the GPU, which also makes the other times here too long, or they wait for an "
                 "event of another GPU.",
                 how="`gemmscope monitor` lists the processes on each GPU. Run the program on a GPU of its own.",
-                stake=Stake(idle_us, "launched kernels that could not start", 1),
+                at_stake_us=idle_us,
+                cause="launched kernels that could not start",
+                rank_us=idle_us,
             )
 
 

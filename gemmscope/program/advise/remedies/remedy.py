@@ -1,23 +1,12 @@
 """What every remedy gives."""
 
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from gemmscope.core.gemm import Gemm
 from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.examined import Program
 from gemmscope.program.advise.replays import Measured
-
-
-class Stake(NamedTuple):
-    """The time that a lead acts on. Its fields mean what those of `Change` do."""
-
-    us: float
-    cause: str
-    likely_share: float
-    """Of that time, what the change usually saves."""
-    where: tuple[str, ...] = ()
-    frees_host: bool = False
 
 
 class Remedy:
@@ -42,18 +31,3 @@ class Remedy:
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         """None where it does not apply."""
         raise NotImplementedError
-
-    def lead(self, action: str, detail: str, price: str = "", how: str = "", *, stake: Stake) -> Change:
-        """A change whose saving is not measured."""
-        return Change(
-            self.key,
-            action,
-            detail,
-            price,
-            how,
-            where=stake.where,
-            at_stake_us=stake.us,
-            cause=stake.cause,
-            rank_us=stake.likely_share * stake.us,
-            frees_host=stake.frees_host,
-        )
