@@ -8,6 +8,7 @@ import pandas as pd
 from gemmscope.core import intervals
 from gemmscope.program.account import work
 from gemmscope.program.account.steps import LONG_GAP_US, Steps
+from gemmscope.program.trace import frames
 from gemmscope.program.trace.spec import Trace
 
 Cause = Literal["launches", "waits", "data_loading", "host", "queued"]
@@ -59,7 +60,7 @@ def explained(
 
 def _gaps(rows: pd.DataFrame, steps: Steps) -> pd.DataFrame:
     """`length` is the part that lies in the steps, and `queued` how long ago the work that ends it was launched."""
-    busy = intervals.union(rows["start"].to_numpy(), rows["end"].to_numpy())
+    busy = frames.busy(rows)
     start, end = np.r_[min(steps.spans[0, 0], busy[0, 0]), busy[:-1, 1]], busy[:, 0]
     uploads = rows["start"][rows["detail"] == "h2d"]
     gaps = pd.DataFrame({"start": start, "end": end, "before_upload": np.isin(end, uploads)})

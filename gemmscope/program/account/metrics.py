@@ -10,7 +10,7 @@ from gemmscope.gpu.names import short_name
 from gemmscope.present.exported import Metric
 from gemmscope.program.account import idle
 from gemmscope.program.account.ledger import Account
-from gemmscope.program.trace import verdict as analysis
+from gemmscope.program.trace import frames
 
 # A program runs once, on cold caches and at whatever clock the GPU had.
 _SHARE, _FIXED_US = 0.02, 0.5
@@ -38,14 +38,12 @@ def of_step(account: Account) -> list[Metric]:
 def of_kernels(account: Account) -> list[Metric]:
     """For one step, where there are steps. A kernel that B no longer launches is no loss: the sum covers its place."""
     trace = account.trace
-    launches, steps, unit = analysis.launches(trace), 1, "µs"
+    launches, steps, unit = frames.launches(trace), 1, "µs"
     if account.steps.repeats:
         launches = account.work[(account.work["function"] >= 0) & (account.work["step"] >= 0)]
         steps, unit = account.steps.count, "µs a step"
     names = np.array([function.name for function in trace.functions], dtype=object)[launches["function"]]
-    overlapped_us = idle.covered_us(
-        analysis.overlapped(trace), launches["start"].to_numpy(), launches["end"].to_numpy()
-    )
+    overlapped_us = idle.covered_us(frames.overlapped(trace), launches["start"].to_numpy(), launches["end"].to_numpy())
     columns = {"time_us": launches["length"], "launches": 1, "overlapped_us": overlapped_us}
     sums = pd.DataFrame(columns).groupby(names).sum().sort_values("time_us", ascending=False) / steps
     kernels = [

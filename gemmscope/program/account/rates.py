@@ -9,9 +9,9 @@ import pandas as pd
 from gemmscope.core import peaks
 from gemmscope.core.conditions import Card
 from gemmscope.program.account.kinds import PRODUCTS
+from gemmscope.program.trace.frames import launches
 from gemmscope.program.trace.gemm_calls import is_helper
 from gemmscope.program.trace.spec import NO_GEMM, Trace
-from gemmscope.program.trace.verdict import launches
 
 # For each type, the tensor cores that could run it: their column in the table of peaks, and their name.
 _UNITS = {"f16": ("f16_tensor", "FP16"), "bf16": ("f16_tensor", "BF16"), "i8": ("i8_tensor", "INT8")}

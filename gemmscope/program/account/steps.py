@@ -7,11 +7,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gemmscope.core import intervals
 from gemmscope.program.account import repetition
 from gemmscope.program.account.kinds import PRODUCTS
 from gemmscope.program.account.work import NO_FUNCTION, Place
-from gemmscope.program.trace import pauses
+from gemmscope.program.trace import frames, pauses
 from gemmscope.program.trace.spec import Trace
 
 Source = Literal["marks", "ranges", "kernels", "none"]
@@ -96,7 +95,7 @@ def find(trace: Trace, place: Place, rows: pd.DataFrame, *, from_start: bool) ->
 
 def _loading(rows: pd.DataFrame) -> np.ndarray:
     """The long gaps before a kernel's first launch, and those of the set-up before the first matrix kernel."""
-    busy = intervals.union(rows["start"].to_numpy(), rows["end"].to_numpy())
+    busy = frames.busy(rows)
     gaps = np.column_stack([busy[:-1, 1], busy[1:, 0]])
     kernels = rows[rows["function"] != NO_FUNCTION].sort_values("start")
     # A library may clear its workspace between loading a kernel and launching it.

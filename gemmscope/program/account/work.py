@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gemmscope.program.account import kinds
+from gemmscope.program.trace.frames import activity, copies, devices
 from gemmscope.program.trace.spec import NO_GEMM, NO_ORIGIN, NO_ROUTINE, Origin, Trace, shares_an_input
-from gemmscope.program.trace.verdict import activity, copies, devices
 
 NO_FUNCTION = -1
 

@@ -14,8 +14,8 @@ from gemmscope.program.account.ledger import Account, account_of
 from gemmscope.program.advise.spec import AdviseSpec
 from gemmscope.program.trace import gemms
 from gemmscope.program.trace.called import Called
+from gemmscope.program.trace.frames import launches
 from gemmscope.program.trace.spec import NO_GEMM, Trace
-from gemmscope.program.trace.verdict import launches
 
 LEAST_SHARE = 0.01
 """Of the step. A smaller saving is left out."""

@@ -11,7 +11,7 @@ from gemmscope.present.cautions import provenance
 from gemmscope.present.frame import finish, lines, text
 from gemmscope.present.style import TENSOR_COLOURS, tensor_label
 from gemmscope.present.tables import Column, Table, readable
-from gemmscope.program.trace import gemm_table, timeline_figure
+from gemmscope.program.trace import frames, gemm_table, timeline_figure
 from gemmscope.program.trace import verdict as analysis
 from gemmscope.program.trace.gemms import unshaped_note
 from gemmscope.program.trace.spec import NO_GEMM, NO_ROUTINE, Trace, TraceRun
@@ -26,7 +26,7 @@ slices = timeline_figure.slices
 
 def table(run: TraceRun) -> pd.DataFrame:
     trace = run.results[0]
-    sums = analysis.launches(trace).groupby("function")["length"].agg(launches="size", time_us="sum")
+    sums = frames.launches(trace).groupby("function")["length"].agg(launches="size", time_us="sum")
     functions = pd.DataFrame(
         {
             "tensor_cores": function.tensor.answer,
@@ -93,7 +93,7 @@ def _leading(whole: Table, most: int) -> str:
 
 
 def _process_table(trace: Trace) -> Table:
-    rows = analysis.launches(trace)
+    rows = frames.launches(trace)
     members = [rows[rows["stream"].isin(process.streams)] for process in trace.processes]
     frame = pd.DataFrame(
         {
@@ -128,7 +128,7 @@ def _details(run: TraceRun) -> list[str]:
 def _in_routines(trace: Trace) -> list[str]:
     if not trace.routine:
         return []
-    lengths = analysis.launches(trace)["length"]
+    lengths = frames.launches(trace)["length"]
     shares = lengths.groupby(list(trace.routine)).sum().drop(NO_ROUTINE, errors="ignore") / (lengths.sum() or 1)
     named = [f"{trace.routines[index]:.40} {percent(shares[index])}" for index in shares.nlargest(6).index]
     return [f"GPU time inside library routines: {listed(named)}"]

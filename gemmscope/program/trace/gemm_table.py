@@ -13,8 +13,8 @@ from gemmscope.present.tables import Column, Table, readable
 from gemmscope.program.shapes import padding
 from gemmscope.program.trace import gemms
 from gemmscope.program.trace.called import Called, in_trace
+from gemmscope.program.trace.frames import launches
 from gemmscope.program.trace.spec import NO_GEMM, Trace, TraceRun
-from gemmscope.program.trace.verdict import launches
 
 LAYER_NUMBER = r"(?<=[._])\d+(?=\.|$)"
 """In a module's name."""

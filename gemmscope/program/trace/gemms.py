@@ -8,9 +8,9 @@ import pandas as pd
 
 from gemmscope.core.wording import duration, percent, some_of
 from gemmscope.gpu.names import short_name
+from gemmscope.program.trace.frames import launches
 from gemmscope.program.trace.gemm_calls import looks_like_a_gemm
 from gemmscope.program.trace.spec import NO_GEMM, Trace
-from gemmscope.program.trace.verdict import launches
 
 
 @functools.lru_cache(maxsize=2)

@@ -13,8 +13,7 @@ from gemmscope.present import timeline
 from gemmscope.present.exported import Slice, kernel_details
 from gemmscope.present.frame import finish, lines, text
 from gemmscope.present.style import BLUE, GREY, TENSOR_COLOURS, tensor_label
-from gemmscope.program.trace import gemm_table, gemms
-from gemmscope.program.trace import verdict as analysis
+from gemmscope.program.trace import frames, gemm_table, gemms
 from gemmscope.program.trace.spec import NO_GEMM, NO_ORIGIN, Copy, Origin, Trace, TraceRun
 from gemmscope.program.trace.view import View, busy_shares
 
@@ -34,12 +33,12 @@ _COPY_NAMES = {"h2d": "HtoD", "d2h": "DtoH", "d2d": "DtoD", "p2p": "PtoP", "h2h"
 
 def slices(run: TraceRun) -> list[Slice]:
     trace = run.results[0]
-    rows, of_gemm = analysis.launches(trace), _gemm_details(trace)
+    rows, of_gemm = frames.launches(trace), _gemm_details(trace)
     about = {}
     for shape, gemm in rows[["shape", "gemm"]].drop_duplicates().itertuples(index=False):
         kernel = _kernel(trace, shape)
         about[shape, gemm] = short_name(kernel.name, 200), of_gemm[gemm] | kernel_details(kernel)
-    groups = [f"{process} {gpu}".strip() for process, gpu in analysis.stream_names(trace)]
+    groups = [f"{process} {gpu}".strip() for process, gpu in frames.stream_names(trace)]
     tracks = [f"stream {stream.number}" for stream in trace.streams]
     columns = rows[["shape", "gemm", "stream", "start", "end"]].itertuples(index=False)
     return [
@@ -48,7 +47,7 @@ def slices(run: TraceRun) -> list[Slice]:
     ] + [
         Slice(groups[copy.stream], tracks[copy.stream], _copy_name(copy), start, end, {"bytes": copy.bytes})
         for copy, start, end in zip(
-            trace.copies, analysis.copies(trace)["start"], analysis.copies(trace)["end"], strict=True
+            trace.copies, frames.copies(trace)["start"], frames.copies(trace)["end"], strict=True
         )
     ]
 
@@ -65,7 +64,7 @@ def chart(
     rows = shown.launches[(shown.launches["end"] >= first) & (shown.launches["start"] <= last)]
     figure = go.Figure()
     method = _add_work(figure, trace, rows, np.linspace(first, last, _STEPS + 1), unit_us)
-    spans = analysis.overlapped(trace)
+    spans = frames.overlapped(trace)
     spans = shown.drawn(spans[:, :1]) + spans - spans[:, :1]
     spans = spans[(spans[:, 1] >= first) & (spans[:, 0] <= last)]
     # More would melt into one band, and overstate the overlap.

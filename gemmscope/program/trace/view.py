@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gemmscope.core.wording import counted, duration, percent
+from gemmscope.program.trace.frames import activity, busy, launches, stream_names
 from gemmscope.program.trace.spec import NO_GEMM, Trace
-from gemmscope.program.trace.verdict import activity, busy, launches, stream_names
 
 _MOST_CUTS = 40
 # As shares of the time that stays: a gap is cut when it is longer than the first, and keeps the second.

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from gemmscope.core import intervals
 from gemmscope.core.base import Refusal
-from gemmscope.program.trace import figures
-from gemmscope.program.trace import verdict as analysis
+from gemmscope.program.trace import figures, frames
 from gemmscope.program.trace.spec import Stream
 from gemmscope.program.trace.view import busy_shares, view
 from gemmscope.runs import store
@@ -53,7 +52,7 @@ def test_the_verdict_hides_nothing(launches, changes, words):
 @given(LAUNCHES)
 def test_overlap_agrees_with_the_plain_interval_arithmetic(launches):
     tracks = [[(start, end) for _, on, start, end in launches if on == stream] for stream in range(4)]
-    found = analysis.overlapped(traces.trace(launches))
+    found = frames.overlapped(traces.trace(launches))
     assert list(map(tuple, found.tolist())) == intervals.overlapped(tracks)
 
 

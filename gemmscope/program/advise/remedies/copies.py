@@ -13,7 +13,7 @@ from gemmscope.program.advise.examined import LEAST_SHARE, Program, places
 from gemmscope.program.advise.remedies.remedy import Remedy
 from gemmscope.program.advise.replays import TOLERANCE, Measured
 from gemmscope.program.advise.spec import ReplayedCopy
-from gemmscope.program.trace.verdict import copies
+from gemmscope.program.trace.frames import copies
 
 _MOST_REPLAYED = 4
 # A smaller copy is mostly latency, which a replay's time includes and a trace's does not.
