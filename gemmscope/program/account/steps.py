@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gemmscope.program.account import repetition
+from gemmscope.program.account import autotuning, repetition
 from gemmscope.program.account.kinds import PRODUCTS
 from gemmscope.program.account.work import NO_FUNCTION, Place
 from gemmscope.program.trace import frames, pauses
@@ -18,10 +18,6 @@ Source = Literal["marks", "ranges", "kernels", "none"]
 _STEP_RANGE = re.compile(r"(?<![a-z])(step|iter|iteration|batch)(?![a-z]|_?norm)|Step|Iteration", re.IGNORECASE)
 _OPTIMIZER_RANGE, _PROFILER_STEP = "Optimizer.step#", "ProfilerStep"
 _NO_STEP = re.compile(r"epoch|warm|^## Call |^Torch-Compiled|^Optimizer\.|DataLoader|[nr]ccl|^cub::|^thrust::", re.I)
-# XLA checks each candidate's buffers, and Triton clears L2 before each timing.
-_XLA_CHECKS = re.compile(r"redzone|xla_\w*comparison|buffer_comparator|delay_?kernel", re.IGNORECASE)
-_L2_FLUSH, _FLUSH_US = re.compile(r"FillFunctor<int>"), 10
-_TUNING_LAUNCHES, _FEWEST_TUNING_RUNS, _FEWEST_VARIANTS = 8, 20, 60
 # Of the kernels' time, autotuning aside. With less, a loop is only one part of the program.
 # A profile has no set-up to allow for.
 _LEAST_IN_STEPS, _LEAST_IN_A_PROFILE = 0.7, 0.85
@@ -73,12 +69,12 @@ def find(trace: Trace, place: Place, rows: pd.DataFrame, *, from_start: bool) ->
     """`from_start` says that the trace begins with the program, and so holds its warm-up."""
     is_kernel = (rows["function"] != NO_FUNCTION).to_numpy()
     elapsed = np.r_[0, np.cumsum(rows["length"].to_numpy() * is_kernel)]
-    rows = rows.assign(tuning=_is_tuning(trace, rows) & from_start)
+    rows = rows.assign(tuning=autotuning.is_tuning(trace, rows) & from_start)
     for found in _candidates(trace, place, rows, from_start):
         found = found._replace(windows=_with_work(found.windows, np.r_[0, np.cumsum(is_kernel)]))
         if not len(found.windows):
             continue
-        whole_us = elapsed[-1] - (_autotuning_us(trace, rows, found.windows[0, 0]) if from_start else 0)
+        whole_us = elapsed[-1] - (autotuning.time_us(trace, rows, found.windows[0, 0]) if from_start else 0)
         share = float(np.diff(elapsed[found.windows]).sum() / whole_us) if whole_us > 0 else 1.0
         if found.source == "marks" or found.name == _PROFILER_STEP or share >= _LEAST_IN_STEPS:
             spans = _spans(rows, found)
@@ -121,7 +117,7 @@ def _candidates(trace: Trace, place: Place, rows: pd.DataFrame, from_start: bool
             yield found
     places = np.flatnonzero(rows["function"] != NO_FUNCTION)
     kernels = rows.iloc[places]
-    tuned_us = _autotuning_us(trace, kernels, len(kernels)) if from_start else 0
+    tuned_us = autotuning.time_us(trace, kernels, len(kernels)) if from_start else 0
     least = _LEAST_IN_STEPS if from_start else _LEAST_IN_A_PROFILE
     # The guess at autotuning may take in the program's own convolutions, so a loop that needs no guess goes first.
     untuned = kernels.assign(length=kernels["length"].mask(kernels["tuning"], 0))
@@ -184,38 +180,6 @@ def _from_optimizers(ranges: pd.DataFrame, launched: np.ndarray) -> _Found:
 
 def _with_work(windows: np.ndarray, kernels_so_far: np.ndarray) -> np.ndarray:
     return windows[np.diff(kernels_so_far[windows]).ravel() > 0]
-
-
-def _is_tuning(trace: Trace, rows: pd.DataFrame) -> np.ndarray:
-    """The rows that lie between two nearby kernels of an autotuner."""
-
-    def launches_of(pattern: re.Pattern[str]) -> pd.Series:
-        return rows["function"].isin(
-            [at for at, function in enumerate(trace.functions) if pattern.search(function.name)]
-        )
-
-    signs = np.flatnonzero(launches_of(_XLA_CHECKS) | (launches_of(_L2_FLUSH) & (rows["length"] > _FLUSH_US)))
-    is_near = np.diff(signs) <= _TUNING_LAUNCHES
-    if is_near.sum() < _FEWEST_TUNING_RUNS:
-        return np.zeros(len(rows), bool)
-    edges = np.bincount(signs[:-1][is_near], minlength=len(rows) + 1)
-    return np.cumsum(edges - np.bincount(signs[1:][is_near] + 1, minlength=len(rows) + 1))[:-1] > 0
-
-
-def _autotuning_us(trace: Trace, rows: pd.DataFrame, first: int) -> float:
-    """The tuners' kernels. Before the row `first`, also all that precedes them, and trial convolutions and GEMMs."""
-    place, is_tuning = np.arange(len(rows)), rows["tuning"].to_numpy()
-    is_trial = (rows["kind"] == "convolution") | (rows["detail"] == "layout_conversion")
-    is_gemm = rows["kind"] == "gemm"
-    before, after = (
-        {trace.shapes[shape]._replace(grid=(0, 0, 0)) for shape in rows["shape"][is_gemm & part].unique()}
-        for part in (place < first, place >= first)
-    )
-    # Any tuner shows in the many variants of a GEMM that never run again.
-    is_trial |= is_gemm & (len(before - after) >= _FEWEST_VARIANTS)
-    is_earlier = place < np.flatnonzero(is_tuning[:first]).max(initial=0)
-    is_left_out = is_tuning | is_earlier | (is_trial & (place < first))
-    return float(rows["length"][is_left_out & (rows["function"] != NO_FUNCTION)].sum())
 
 
 def _spans(rows: pd.DataFrame, found: _Found) -> np.ndarray:
