@@ -6,9 +6,9 @@ from pathlib import Path
 
 from gemmscope import catalog
 from gemmscope.core.paths import APP_DIR, DATA_DIR
-from gemmscope.program.advise import figures as advise
 from gemmscope.program.advise import verdict as advice
 from gemmscope.program.advise.spec import AdviseRun
+from gemmscope.program.advise.text import changes_as_text
 from gemmscope.program.trace.gemm_table import of_trace
 from gemmscope.program.trace.spec import TraceRun
 from gemmscope.program.trace.verdict import verdict as trace_verdict
@@ -28,7 +28,7 @@ def recordings() -> dict[str, Path]:
 def printed(file: Path, *, with_table: bool) -> str:
     run = store.load(file)
     if isinstance(run, AdviseRun):
-        return f"{advise.changes_as_text(advice.of_run(run))}\n"
+        return f"{changes_as_text(advice.of_run(run))}\n"
     summary = catalog.summary(run)
     said, table = (
         (trace_verdict(run), of_trace(run)) if isinstance(run, TraceRun) else (summary.verdict, summary.table())

@@ -2,6 +2,7 @@
 
 from gemmscope.program.advise.measure import points
 from gemmscope.program.advise.spec import AdviseSpec
+from gemmscope.program.advise.verdict import of_run
 from tests.fakes import made_up, simulated
 from tests.fakes.advise import time_us
 
@@ -25,3 +26,7 @@ def advised(traced):
             measured + 1,
         )
     return run
+
+
+def changes_of(run):
+    return of_run(run).changes

@@ -1,15 +1,9 @@
-"""What to change in a program: the ranked list as text and as a table."""
-
-import textwrap
+"""What to change in a program: the ranked list as a table, and its numbers for a comparison."""
 
 import pandas as pd
 
-from gemmscope.core.wording import counted, printable
 from gemmscope.present import timings
-from gemmscope.present.cautions import provenance
 from gemmscope.present.exported import Metric
-from gemmscope.present.tables import TERMINAL_COLUMNS, Table
-from gemmscope.program.account import text as account_text
 from gemmscope.program.account.ledger import account_of
 from gemmscope.program.account.metrics import of_step
 from gemmscope.program.advise import picture
@@ -17,18 +11,11 @@ from gemmscope.program.advise import verdict as analysis
 from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.spec import AdviseRun, Replayed
 from gemmscope.program.advise.verdict import Advice
-from gemmscope.program.trace.spec import TraceRun
 from gemmscope.program.trials import text as trial_text
 
-_GEMMS_PRINTED = 8
 _COLUMNS = ["change", "gemms", "saved_us", "share_percent", "saved_ms_per_step", "step_ms_after", "evidence"]
 
 traced, title, slices, summary, charts = picture.traced, picture.title, picture.slices, picture.summary, picture.charts
-
-
-def changes(run: AdviseRun | TraceRun) -> list[Change]:
-    """A trace has those that need no measurement."""
-    return analysis.of_run(run).changes
 
 
 def verdict(run: AdviseRun) -> str:
@@ -72,39 +59,6 @@ def metrics(run: AdviseRun) -> list[Metric]:
     ]
 
 
-def changes_as_text(advice: Advice) -> str:
-    """The verdict, the trials and the list."""
-    parts = [_wrapped(analysis.verdict(advice))]
-    untried = [change for change in advice.changes if change.kind != "nothing" and change.evidence != "trial"]
-    if trials := advice.spec.trials:
-        parts.append(trial_text.as_text(trials))
-        if untried and trials.baseline:
-            parts.append("Beyond the trials, with the times of the program as it is:")
-    for place, change in enumerate(untried, 1):
-        parts.append("\n".join([f"{place}. {change}", *(_wrapped(line, "   ") for line in change.paragraphs)]))
-    return "\n\n".join(filter(None, parts))
-
-
-def as_text(advice: Advice, run: AdviseRun | None = None) -> str:
-    """For a terminal, without the cautions, which go to standard error."""
-    parts = [changes_as_text(advice)]
-    if advice.account:
-        parts.append(account_text.as_text(advice.account))
-    rows, formats = advice.gemm_table()
-    if len(rows):
-        more = f"\nand {counted(len(rows) - _GEMMS_PRINTED, 'more GEMM')}" if len(rows) > _GEMMS_PRINTED else ""
-        parts.append(Table(rows[:_GEMMS_PRINTED], formats).text() + more)
-    if shown := run or advice.spec.traced:
-        parts.append(provenance(shown))
-    return printable("\n\n".join(parts))
-
-
 def _with_limits(change: Change) -> str:
     limits = ", ".join(filter(None, [change.scope, change.condition]))
     return f"{change.title} ({limits})" if change.saved_us and limits else change.title
-
-
-def _wrapped(paragraph: str, indent: str = "") -> str:
-    return textwrap.fill(
-        paragraph, TERMINAL_COLUMNS, initial_indent=indent, subsequent_indent=indent, break_on_hyphens=False
-    )

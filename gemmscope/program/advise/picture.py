@@ -101,10 +101,9 @@ def _table(advice: Advice) -> Table:
 
 def _findings(advice: Advice) -> list[str]:
     """The trials, the other changes and the account, with an empty line between them."""
-    untried = [change for change in advice.changes if change.evidence != "trial" and change.kind != "nothing"]
     parts = [
         trial_text.as_text(advice.spec.trials) if advice.spec.trials else "",
-        *(f"{place}. {change}. {' '.join(change.paragraphs)}" for place, change in enumerate(untried, 1)),
+        *(f"{place}. {change}. {' '.join(change.paragraphs)}" for place, change in enumerate(advice.untried, 1)),
         account_text.as_text(advice.account) if advice.account else "",
     ]
     return [line for part in filter(None, parts) for line in ("", part)][1:]

@@ -49,6 +49,10 @@ class Advice(NamedTuple):
         return self.program.called
 
     @property
+    def untried(self) -> list[Change]:
+        return [change for change in self.changes if change.evidence != "trial" and change.kind != "nothing"]
+
+    @property
     def waterfall(self) -> list[Change]:
         return ranking.adding_up(self.changes)
 

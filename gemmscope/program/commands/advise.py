@@ -12,7 +12,7 @@ from gemmscope.core.wording import printable
 from gemmscope.doctor.checks import NoGpu
 from gemmscope.present import cautions, spreadsheet
 from gemmscope.program import advising, following
-from gemmscope.program.advise import figures
+from gemmscope.program.advise import figures, text
 from gemmscope.program.advise import verdict as analysis
 from gemmscope.program.advise.measure import has_points
 from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
@@ -124,6 +124,6 @@ def _show_run(run: Run, *, csv: bool) -> None:
 
 def _show(advice: analysis.Advice, run: AdviseRun | None, *, csv: bool) -> None:
     with tolerating_a_closed_pipe():
-        sys.stdout.write(spreadsheet.to_csv(figures.table_of(advice)) if csv else f"{figures.as_text(advice, run)}\n")
+        sys.stdout.write(spreadsheet.to_csv(figures.table_of(advice)) if csv else f"{text.as_text(advice, run)}\n")
     for warning in (*analysis.cautions(advice), *(cautions.warnings(run) if run else ())):
         print(f"Warning: {printable(warning)}.", file=sys.stderr)

@@ -13,7 +13,7 @@ from gemmscope.program.trace.called import Called
 from gemmscope.program.trace.spec import SAME_INPUTS, SHARED_INPUT
 from gemmscope.program.trials.results import StepTime, Trial, Trials
 from tests.fakes import advise as replays
-from tests.fakes.advised import advised
+from tests.fakes.advised import advised, changes_of
 from tests.program.advise import programs as p
 from tests.program.advise.programs import gemm, program
 
@@ -23,7 +23,7 @@ TINY = [gemm("bf16:64x256x256"), (p.ADD_BF16, 2), gemm("bf16:64x256x512"), (p.CA
 
 
 def kinds(run):
-    return [change.kind for change in figures.changes(run)]
+    return [change.kind for change in changes_of(run)]
 
 
 def test_each_remedy_has_its_own_key_and_supersedes_only_others_that_exist():
@@ -57,14 +57,14 @@ def test_an_optimizer_is_fused_once(kernel, found):
 def test_fp32_layers_in_a_16_bit_model_are_charged_with_their_casts():
     adapter = gemm("f32:8192x16x768")
     run = advised(program([LAYER, (p.CAST, 30), (p.ADD, 20), adapter, (p.CAST, 30), LAYER, (p.ADD_BF16, 9)]))
-    first = figures.changes(run)[0]
+    first = changes_of(run)[0]
     assert (first.kind, first.evidence) == ("fp32_islands", "none") and "bf16" not in kinds(run)
     assert first.at_stake_us == pytest.approx(80 + adapter[1], rel=0.001)
 
 
 def test_an_fp32_model_is_offered_autocast_and_one_line_for_the_gemms_that_hybrid_takes():
     run = advised(program([gemm("f32:4096"), gemm("f32:65536x4096x128"), (p.ADD, 100)]))
-    changes = {change.kind: change for change in figures.changes(run)}
+    changes = {change.kind: change for change in changes_of(run)}
     assert list(changes) == ["tf32", "bf16", "hybrid"] and {it.evidence for it in changes.values()} == {"replay"}
     assert changes["hybrid"].how.startswith("gemmscope.use_hybrid()")
     assert changes["hybrid"].gemms == (Gemm.parse("cublas:f32:4096"),), "it leaves a short K to cuBLAS"
@@ -75,7 +75,7 @@ def test_fp8_is_offered_for_large_layers_alone_and_behind_what_is_sure(monkeypat
     usual = replays.time_us
     monkeypatch.setattr(replays, "time_us", lambda it, pace: usual(it, pace) / (2 if it.dtype == "fp8" else 1))
     large = gemm("bf16:8192x4096x4096:layout=NN")
-    optimizer, fp8 = figures.changes(advised(program([large, LAYER, (p.FOREACH, 50)])))
+    optimizer, fp8 = changes_of(advised(program([large, LAYER, (p.FOREACH, 50)])))
     assert (optimizer.kind, fp8.kind, fp8.saved_us) == ("fused_optimizer", "fp8", pytest.approx(large[1] / 2, rel=0.01))
     assert fp8.saving.endswith("less the casts to FP8") and fp8.step_ms_after is None
 
@@ -95,12 +95,12 @@ def test_a_slow_kernel_is_tried_in_another_layout_and_without_its_bias(monkeypat
 
     usual, slow = replays.time_us, gemm(notation, slower=4)
     monkeypatch.setattr(replays, "time_us", lambda it, pace: usual(it, pace) * (4 if is_slow(it) else 1))
-    (change,) = figures.changes(advised(program([slow, (p.FLASH, 10)])))
+    (change,) = changes_of(advised(program([slow, (p.FLASH, 10)])))
     assert (change.kind, change.saved_us) == (kind, pytest.approx(0.75 * slow[1], rel=0.01))
 
 
 def test_a_bias_that_has_a_kernel_of_its_own_is_fused():
-    change = figures.changes(advised(program([LAYER, (p.BROADCAST_ADD, 40)])))[0]
+    change = changes_of(advised(program([LAYER, (p.BROADCAST_ADD, 40)])))[0]
     assert (change.kind, change.saved_us) == ("fuse_bias", pytest.approx(40, rel=0.01))
     assert "fuse_bias" not in kinds(program([LAYER, (p.ADD_BF16, 40)])), "a residual is no bias"
 
@@ -115,7 +115,7 @@ def test_a_bias_that_has_a_kernel_of_its_own_is_fused():
 )
 def test_a_batch_that_shares_its_weight_becomes_one_gemm(call, one):
     batch = (call[0], 900)
-    change = figures.changes(advised(program([batch, (p.FLASH, 10)])))[0]
+    change = changes_of(advised(program([batch, (p.FLASH, 10)])))[0]
     one_us = replays.time_us(f"cublas:bf16:{one}")
     assert (change.kind, change.saved_us) == ("shared_operand", pytest.approx(900 - one_us, rel=0.01))
 
@@ -164,13 +164,13 @@ def test_batching_comes_first_where_it_saves_most_launches_and_graphs_do_not_app
     ],
 )
 def test_cuda_graphs_are_advised_only_where_they_can_hold_the_step(step, obstacle):
-    first = figures.changes(program(step, gap_us=30))[0]
+    first = changes_of(program(step, gap_us=30))[0]
     assert first.frees_host and ("CUDA graphs" in first.title) == (not obstacle) and obstacle in first.detail
 
 
 def test_attention_that_is_spelled_out_is_found():
     scores, values = gemm("bf16:1024x1024x64:batch=96"), gemm("bf16:1024x64x1024:batch=96:layout=NN")
-    change = figures.changes(program([LAYER, scores, (p.CAST, 100), (p.SOFTMAX, 200), values]))[0]
+    change = changes_of(program([LAYER, scores, (p.CAST, 100), (p.SOFTMAX, 200), values]))[0]
     assert (change.kind, change.at_stake_us) == ("fused_attention", pytest.approx(300 + scores[1] + values[1], 0.001))
 
 
@@ -200,7 +200,7 @@ def test_a_solver_that_takes_the_time_is_named(first, found):
 def test_another_makers_gpu_gets_no_advice_for_nvidias():
     step = [gemm("f32:1024x1025x1024"), (p.ADD, 9), (p.FOREACH, 9)] * 12
     run = program(step, gap_us=200, name="AMD Instinct MI300X")
-    text = " ".join(part for change in figures.changes(run) for part in (change.title, *change.paragraphs))
+    text = " ".join(part for change in changes_of(run) for part in (change.title, *change.paragraphs))
     assert not has_points(AdviseSpec.of_trace(run)) and "fewer and larger kernels" in text
     assert not any(word in text for word in ("TF32", "CUDA graph", "hybrid", "Pad"))
 
