@@ -67,10 +67,10 @@ def relative_noise(samples: Sequence[float]) -> float:
     return float(coverage * 1.253 * sigma / math.sqrt(len(samples)) / middle) if middle else 0.0
 
 
-def ratio(numerator: Sequence[float], denominator: Sequence[float], floor: float = NOISE_FLOOR) -> Ratio:
+def ratio(numerator: Sequence[float], denominator: Sequence[float]) -> Ratio:
     """The ratio of two medians. With times, ratio(before, after) is the speed-up."""
     value = median(numerator) / median(denominator)
-    return Ratio(value, value * max(floor, math.hypot(relative_noise(numerator), relative_noise(denominator))))
+    return Ratio(value, value * max(NOISE_FLOOR, math.hypot(relative_noise(numerator), relative_noise(denominator))))
 
 
 def tflops(gemm: Gemm, time_us: float) -> float:

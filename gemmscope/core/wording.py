@@ -157,8 +157,7 @@ def capitalised(text: str) -> str:
 
 def precision_name(gemm: Gemm) -> str:
     """As NVIDIA writes it, such as FP16."""
-    dtype = "tf32" if (gemm.dtype, gemm.mode) == ("f32", "tf32") else gemm.dtype
-    return re.sub(r"^I(?=\d)", "INT", re.sub(r"^F(?=\d)", "FP", dtype.upper()))
+    return re.sub(r"^I(?=\d)", "INT", re.sub(r"^F(?=\d)", "FP", dtype_label(gemm).upper()))
 
 
 def gpu_name(card: Card) -> str:

@@ -81,11 +81,6 @@ def operation_samples(operations: Sequence[Operation], rounds: int = 7) -> list[
     return [tuple(round(elapsed(spans), 3) for spans in runs) for runs in interleave(steps, rounds).values()]
 
 
-def sample(ready: Sequence[Checked], method: Method, rounds: int) -> list[tuple[float, ...]]:
-    """Microseconds per GEMM, a sample per round."""
-    return [fields["samples_us"] for fields in _sample(ready, method, rounds)]
-
-
 def _quantizing(subject: Checked) -> Checked:
     """The FP8 GEMM behind up to two kernels that quantize A, whose result `accuracy` checks."""
     work = product_of(subject).quantizing()

@@ -97,7 +97,6 @@ _AFTER_GEMMS = _rules(
         "gemm",
         "",
     ),
-    (r"^(split|survey)_f32$", "gemm", ""),
     (r"fft", "other", "fft"),
     (r"(float|half|bfloat)\d*_copy_kernel|convert|\bcast|_cast|quantize", "cast_and_copy", "cast"),
     (r"copy|transpose|permute|concatenate|memcpy|memset", "cast_and_copy", "copy"),

@@ -50,8 +50,6 @@ class Account:
     idle: dict[Cause, float]
     waits: pd.DataFrame
     """By `call`, `line`, `module` and `operator`: `count` and `idle_us`, the costliest first."""
-    waits_known: bool
-    """Otherwise the copies to the host stand for them."""
     work: pd.DataFrame
     """A row for each kernel and copy of the steady steps. Its `us`, `calls` and `flop` add up to one step's."""
     peak: rates.Peak | None
@@ -127,9 +125,7 @@ def _recorded(trace: Trace, card: Card, is_profile: bool) -> Account:
         names.append(f"GPU {place.device}")
     nvidia = not _OTHER_MAKERS.search(card.name) and not any(wait.call.startswith("hip") for wait in trace.waits)
     peak = rates.peak(card, steady)
-    account = Account(
-        found, step_us, parts, causes, waits, bool(trace.waits), steady, peak, nvidia, ", ".join(names), step_us, trace
-    )
+    account = Account(found, step_us, parts, causes, waits, steady, peak, nvidia, ", ".join(names), step_us, trace)
     unrecorded_ns = pauses.unrecorded_step_ns(trace, account.launches, place.process)
     return (
         _rescaled(account, unrecorded_ns / 1000)

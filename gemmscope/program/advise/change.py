@@ -68,10 +68,6 @@ class Change:
         return None if self.saved_us is None or self.before_us is None else (self.before_us - self.saved_us) / 1000
 
     @property
-    def at_stake_ms_per_step(self) -> float:
-        return self.at_stake_us / 1000
-
-    @property
     def touches(self) -> str:
         return some_of(map(call_label, self.gemms)) if self.gemms else ""
 

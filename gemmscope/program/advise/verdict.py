@@ -8,6 +8,7 @@ from gemmscope.core.conditions import Card
 from gemmscope.core.wording import call_label, counted, duration, gpu_name, percent, some_of
 from gemmscope.present.tables import Table
 from gemmscope.program.account import text as account_text
+from gemmscope.program.account.kinds import PRODUCTS
 from gemmscope.program.account.ledger import Account
 from gemmscope.program.advise import ranking, replays
 from gemmscope.program.advise.change import Change
@@ -141,4 +142,4 @@ def cautions(advice: Advice) -> Iterator[str]:
 
 
 def _got_going(program: Program) -> bool:
-    return bool(program.trace.gemms) or not program.of_kind("gemm", "attention", "convolution", "solver").empty
+    return bool(program.trace.gemms) or not program.of_kind(*PRODUCTS).empty

@@ -166,8 +166,8 @@ def summary(run: OverlapRun, zoom: sm_view.Zoom | None = None, *, live: bool = F
     )
 
 
-def charts(run: OverlapRun, *, zoom: sm_view.Zoom | None = None, live: bool = False) -> dict[str, go.Figure]:
-    return summary(run, zoom, live=live).figures()
+def charts(run: OverlapRun) -> dict[str, go.Figure]:
+    return summary(run).figures()
 
 
 def _headlines(result: OverlapResult) -> list[Headline]:

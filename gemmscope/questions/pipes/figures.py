@@ -43,8 +43,8 @@ def table(run: PipesRun) -> pd.DataFrame:
     return {"rates": rate_figures.table, "mix": mix_figures.table, "pairs": pair_figures.table}[_answered(run)](run)
 
 
-def charts(run: PipesRun, fmas: int | None = None) -> dict[str, go.Figure]:
-    return summary(run, fmas).figures()
+def charts(run: PipesRun) -> dict[str, go.Figure]:
+    return summary(run).figures()
 
 
 def metrics(run: PipesRun) -> list[Metric]:

@@ -11,7 +11,7 @@ from gemmscope.core.wording import counted, figures, listed
 from gemmscope.present.exported import Metric
 from gemmscope.present.frame import finish
 from gemmscope.present.style import BLUE, GREEN, GREY, ORANGE
-from gemmscope.present.summary import Chart, Headline, Summary, drawn, summarise
+from gemmscope.present.summary import Chart, Headline, Summary, summarise
 from gemmscope.present.tables import Column, Table, readable
 from gemmscope.probes.clocked import mark_slider, method_line
 from gemmscope.questions.pipes.instructions import INSTRUCTIONS
@@ -109,10 +109,6 @@ def summary(run: PipesRun, name: str, fmas: int | None = None) -> Summary:
         others=others,
         table=partial(_readable_table, run),
     )
-
-
-def charts(run: PipesRun, fmas: int | None = None) -> dict[str, go.Figure]:
-    return drawn(_charts(run, fmas))
 
 
 def _free_headline(run: PipesRun) -> Headline:

@@ -92,10 +92,6 @@ def summary(run: PipesRun, name: str) -> Summary:
     )
 
 
-def charts(run: PipesRun) -> dict[str, go.Figure]:
-    return {"pairs": _matrix(run)}
-
-
 def _readable_table(run: PipesRun) -> Table:
     frame = table(run).assign(pair=[pair.name for pair in pairs(run).values()])
     columns = [

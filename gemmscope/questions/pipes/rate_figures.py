@@ -11,7 +11,7 @@ from gemmscope.core.stats import median
 from gemmscope.core.wording import counted, figures
 from gemmscope.present.frame import finish
 from gemmscope.present.style import BLUE, GREY, ORANGE, TENSOR_COLOURS
-from gemmscope.present.summary import Chart, Headline, Summary, drawn, summarise
+from gemmscope.present.summary import Chart, Headline, Summary, summarise
 from gemmscope.present.tables import Column, Table, readable
 from gemmscope.probes.cells import Cell, add_cells
 from gemmscope.probes.clocked import label_ends, method_line, name_rows
@@ -72,10 +72,6 @@ def summary(run: PipesRun, name: str) -> Summary:
         others=others,
         table=partial(_readable_table, run),
     )
-
-
-def charts(run: PipesRun) -> dict[str, go.Figure]:
-    return drawn(_charts(run))
 
 
 def _charts(run: PipesRun) -> list[Chart]:

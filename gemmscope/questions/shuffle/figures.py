@@ -79,8 +79,8 @@ def summary(run: ShuffleRun, mma_warps: int | None = None) -> Summary:
     )
 
 
-def charts(run: ShuffleRun, mma_warps: int | None = None) -> dict[str, go.Figure]:
-    return summary(run, mma_warps).figures()
+def charts(run: ShuffleRun) -> dict[str, go.Figure]:
+    return summary(run).figures()
 
 
 def _headlines(run: ShuffleRun) -> list[Headline]:

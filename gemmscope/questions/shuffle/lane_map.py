@@ -8,7 +8,7 @@ from plotly.subplots import make_subplots
 
 from gemmscope.core.wording import listed
 from gemmscope.present.frame import finish
-from gemmscope.present.summary import Chart, drawn
+from gemmscope.present.summary import Chart
 from gemmscope.probes.clocked import name_rows
 from gemmscope.questions.shuffle import routes
 from gemmscope.questions.shuffle.spec import COLUMNS, PLACES, ROUTE_NAMES, ROWS, Routed, ShuffleRun, locate
@@ -32,10 +32,6 @@ def maps(run: ShuffleRun) -> list[Chart]:
         )
         for results in alike.values()
     ]
-
-
-def charts(run: ShuffleRun) -> dict[str, go.Figure]:
-    return drawn(maps(run))
 
 
 def _chart(run: ShuffleRun, results: list[Routed]) -> go.Figure:

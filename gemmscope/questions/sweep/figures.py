@@ -16,9 +16,8 @@ from gemmscope.questions.sweep.spec import SweepRun
 from gemmscope.questions.sweep.verdict import at_largest_size, by_series, steepest_cliff, verdict
 from gemmscope.questions.sweep.views import View, fixed_sizes, wants_log
 
-__all__ = ["Quantity", "View", "charts", "metrics", "summary", "table", "title", "verdict", "wants_log"]
+__all__ = ["View", "charts", "metrics", "summary", "table", "title", "verdict", "wants_log"]
 
-Quantity = View
 _MOST_HEADLINES = 4
 
 
@@ -49,8 +48,8 @@ def summary(
     )
 
 
-def charts(run: SweepRun, quantity: View = "TFLOP/s") -> dict[str, go.Figure]:
-    return summary(run, quantity).figures()
+def charts(run: SweepRun) -> dict[str, go.Figure]:
+    return summary(run).figures()
 
 
 def table(run: SweepRun) -> pd.DataFrame:
