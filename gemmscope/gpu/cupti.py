@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gemmscope.core.kernel import MOST_RECORDS, CopyKind
 from gemmscope.gpu import libcupti
-from gemmscope.gpu.libcupti import CuptiUnavailable, call, flush, library, synchronize, version
+from gemmscope.gpu.libcupti import CuptiUnavailable, call, library, synchronize, version
 
 __all__ = [
     "CopyRecord",
@@ -17,9 +17,7 @@ __all__ = [
     "Records",
     "call",
     "capture",
-    "flush",
     "library",
-    "synchronize",
     "version",
 ]
 
@@ -58,12 +56,6 @@ class CopyRecord(NamedTuple):
 class Records(list[Record]):
     copies: Sequence[CopyRecord] = ()
     """Memcpys and memsets, where they were asked for."""
-    dropped = 0
-    """Kernels that ran and have no record: CUPTI lost it, the kernel never ended, or MOST_RECORDS were full."""
-    taken_over = False
-    """Another profiler took CUPTI's buffers on the way, so an unknown number is missing."""
-    faulted = False
-    """A kernel broke its context, which loses the times of the records that were not yet flushed."""
 
 
 class KernelActivity(ctypes.Structure):
@@ -87,11 +79,6 @@ class KernelActivity(ctypes.Structure):
         ("correlation", ctypes.c_uint32),
         ("grid_id", ctypes.c_int64),
         ("name", ctypes.c_void_p),
-        ("reserved", ctypes.c_void_p),
-        ("queued", ctypes.c_uint64),
-        ("submitted", ctypes.c_uint64),
-        ("launch_type_and_carve_out", ctypes.c_uint64),
-        ("graph_node", ctypes.c_uint64),
     )
 
 
@@ -161,8 +148,6 @@ def _read_buffer(_context: int, _stream: int, address: int, _size: int, used: in
             symbol = sys.intern(ctypes.string_at(row.name).decode(errors="replace") if row.name else "unnamed")
             launch = (tuple(row.grid), tuple(row.block), row.registers, sum(row.shared), row.device)
             records.append(Record(symbol, row.start, row.end, row.stream, row.correlation, *launch))
-        else:
-            records.dropped += 1
 
 
 @contextmanager
@@ -180,7 +165,7 @@ def capture(*, copies: bool = False) -> Iterator[Records]:
         yield records
     finally:
         try:
-            records.faulted = not synchronize()
+            synchronize()
         finally:
             _collect(records, kinds)
 
@@ -190,12 +175,8 @@ def _collect(records: Records, kinds: Sequence[int]) -> None:
     for kind in kinds:
         library().cuptiActivityDisable(kind)
     library().cuptiActivityFlushAll(1)
-    lost = ctypes.c_size_t()
-    library().cuptiActivityGetNumDroppedRecords(None, 0, ctypes.byref(lost))
     _capturing.clear()
-    records.dropped += lost.value
-    # The other profiler may still read the buffers that it was given, so they are never freed.
-    records.taken_over = bool(_lent)
+    # A profiler that took CUPTI on the way may still read the buffers that were not returned, so they are never freed.
     _surrendered.extend(_lent.values())
     _lent.clear()
     records.sort(key=lambda record: (record.correlation, record.start_ns))

@@ -46,11 +46,6 @@ def version() -> int:
     return number.value
 
 
-def flush() -> None:
-    """Take the records that are complete, without waiting for the others."""
-    library().cuptiActivityFlushAll(0)
-
-
 def synchronize() -> bool:
     """Wait for every GPU that this process has used, and start CUDA on no other. False after a fault on one."""
     driver = ctypes.CDLL("libcuda.so.1")
