@@ -8,6 +8,7 @@ from gemmscope.program.advise.remedies.every import REMEDIES
 from gemmscope.program.advise.remedies.linear_layers import WeightLayout
 from gemmscope.program.advise.remedies.precision import Fp8
 from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
+from gemmscope.program.advise.text import as_text
 from gemmscope.program.read import cublaslt_log
 from gemmscope.program.trace.called import Called
 from gemmscope.program.trace.spec import SAME_INPUTS, SHARED_INPUT
@@ -226,4 +227,4 @@ def test_trials_take_the_place_of_the_leads_that_they_tried():
         ["Not kept: cudnn_benchmark (4.00 → 5.00 ms, slower)", 0, 0, "trial"],
     ]
     assert figures.verdict(run).startswith("train.py: a step goes from 8.00 to 4.00 ms")
-    assert "\n1. Use torch.compile: " in figures.as_text(advice.of_run(run))
+    assert "\n1. Use torch.compile: " in as_text(advice.of_run(run))
