@@ -41,14 +41,15 @@ def show(
     # A zoom is kept while the axes mean the same, as they do from one Live frame to the next.
     which = run.created if origin in ("recorded", "saved") else ""
     revision = f"{run.command} {which} {tab} {chosen} {getattr(run.results[0], 'scale', '')}"
-    options |= chosen | ({"zoom": chart.zoom(revision)} if view.zoomable else {})
+    zoom = chart.zoom(revision) if view.zoomable else None
+    options |= chosen | ({"zoom": zoom} if view.zoomable else {})
     cached = st.session_state.get("answer-cache")
     if not cached or cached[0] is not run or cached[1] != options:
         summary = (summarise or catalog.figures_for(run).summary)(run, **options)
         cached = st.session_state["answer-cache"] = run, options, Answer(summary, view.zoomable)
     failures = [Tab("failures", f"No result ({len(run.failures)})", lambda: _failures(run))] if run.failures else []
     answer.show(screen, where, cached[2], revision, before=before, tabs=[*view.tabs(run), *tabs, *failures])
-    sharing.offer(screen, run, look | ({} if tab == "main" else {"tab": [tab]}))
+    sharing.offer(screen, view.zoomed(run, zoom) if zoom else run, look | ({} if tab == "main" else {"tab": [tab]}))
 
 
 def _failures(run: Run) -> None:

@@ -37,6 +37,8 @@ class View(NamedTuple):
     tabs: Callable[[Any], Sequence[Tab]] = lambda run: ()
     zoomable: Collection[str] = ()
     """The charts that are drawn again in more detail when zoomed. The summary then takes `zoom`."""
+    zoomed: Callable[[Any, tuple[float, float]], Run] = lambda run, zoom: run
+    """What is exported while zoomed. It is a part of the run where the verdict is then of that part."""
 
 
 def of(run: Run) -> View:
@@ -129,7 +131,7 @@ def _sass(run: ModesRun) -> None:
 
 _VIEWS = {
     "overlap": View(zoomable={"sm-view"}),
-    "monitor": View(zoomable={"activity"}),
+    "monitor": View(zoomable={"activity"}, zoomed=lambda run, zoom: run.between(*zoom)),
     "sweep": View(_sweep_options),
     "arrange": View(_arrange_options),
     "modes": View(tabs=lambda run: [Tab("sass", "SASS", lambda: _sass(run))]),

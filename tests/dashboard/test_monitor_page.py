@@ -4,9 +4,10 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from dashboard import gpus, monitor
+from gemmscope import catalog
 from gemmscope.questions.monitor.shared import SharedWatcher
-from gemmscope.runs import saved
-from tests.dashboard.driving import button, verdict
+from gemmscope.runs import saved, store
+from tests.dashboard.driving import button, open_page, verdict
 from tests.waiting import until
 
 pytest.importorskip("pynvml")
@@ -48,3 +49,18 @@ def test_a_selected_stretch_stays_while_samples_come(app, monkeypatch):
     (entry,) = saved.entries()
     assert len(saved.load(entry.id).results[0].samples) == 1
     assert app.run().session_state["run-id"][1] == entry.id
+
+
+@pytest.mark.parametrize("page", ["monitor", "runs"])
+def test_a_saved_run_that_is_zoomed_exports_the_stretch_that_it_shows(no_gpu, monkeypatch, page):
+    whole = store.recorded("monitor")["monitor-phases"]
+    saved.keep(whole)
+    stretch = whole.results[0].samples[5:15]
+    monkeypatch.setattr(monitor.chart, "zoom", lambda revision: (stretch[0].time_s - 0.01, stretch[-1].time_s - 0.01))
+    files = {}
+    monkeypatch.setattr("dashboard.downloads.button", lambda label, file_name, make: files.update({label: make}))
+    app = open_page(page, run=saved.id_of(whole))
+    exported = store.loads(files["Run (JSON)"]())
+    assert exported.results[0].samples == stretch
+    assert verdict(app) == catalog.summary(exported).verdict != catalog.summary(whole).verdict
+    assert len(files["Table (CSV)"]().splitlines()) == 1 + len(stretch)
