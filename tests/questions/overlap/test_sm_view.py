@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gemmscope.questions.overlap.figures import charts
+from gemmscope.questions.overlap.figures import charts, summary
 from gemmscope.questions.overlap.spec import OverlapSpec, StreamSpec
 from tests.fakes import made_up
 from tests.fakes.overlap import result, stamps, tiles
@@ -27,7 +27,7 @@ def test_a_hundred_thousand_tiles_make_a_small_picture_in_three_colours():
 
 
 def test_zooming_in_reaches_single_tiles():
-    figure = charts(RUN, zoom=(250.5, 253.5))["sm-view"]
+    figure = summary(RUN, (250.5, 253.5)).figures()["sm-view"]
     for marks in traces(figure, "scatter"):
         assert sorted(set(marks.x)) == [250, 251, 252, 253]
     assert len(traces(figure, "scatter")) == 2
@@ -36,5 +36,5 @@ def test_zooming_in_reaches_single_tiles():
 
 
 def test_a_zoom_left_over_from_a_longer_run_hides_nothing():
-    edges = traces(charts(RUN, zoom=(5000, 6000))["sm-view"], "heatmap")[0].x
+    edges = traces(summary(RUN, (5000, 6000)).figures()["sm-view"], "heatmap")[0].x
     assert (edges[0], edges[-1]) == (0, 600)
