@@ -49,8 +49,15 @@ def install(listener: Listener) -> None:
 
 
 def _watch_modules(listener: Listener) -> None:
+    is_pytorchs_own = call_unseen is getattr(torch.nn.Module, "_wrapped_call_impl", None)
+
     def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if is_compiling() or not listener.active or (thread.in_model and not thread.on_module):
+        if is_compiling() or not listener.active:
+            return call_unseen(self, *args, **kwargs)
+        if thread.in_model and not thread.on_module:
+            # This frame takes the place of PyTorch's, since one more for each layer slows a launch-bound loop.
+            if is_pytorchs_own and self._compiled_call_impl is None:
+                return self._call_impl(*args, **kwargs)
             return call_unseen(self, *args, **kwargs)
         compiler = set_eval_frame(None)
         in_model, on_module, make_call = thread.in_model, None, call_unseen
