@@ -10,6 +10,7 @@ from gemmscope.core.gemm import Gemm
 from gemmscope.core.paths import RECORDED_DIR
 from gemmscope.program.shapes.spec import FileSource, Shape, ShapeResult, ShapesSpec
 from gemmscope.questions.sweep.spec import SweepSpec
+from gemmscope.runs import store
 from tests.fakes import made_up
 
 
@@ -23,10 +24,17 @@ RELEASED = dict(_released())
 RECORDED = sorted(RECORDED_DIR.glob("*.json"))
 # The smallest of each question's.
 ONE_OF_EACH = {path.stem.partition("-")[0]: path for path in sorted(RECORDED, key=lambda path: -path.stat().st_size)}
+# These two must be bursts, and on two streams, whichever file a new recording makes the smallest.
+ONE_OF_EACH |= {"gemm": RECORDED_DIR / "gemm-hybrid.json", "overlap": RECORDED_DIR / "overlap-attention.json"}
 every_recorded_run = pytest.mark.parametrize("path", RECORDED, ids=lambda path: path.stem)
 every_question = pytest.mark.parametrize("path", ONE_OF_EACH.values(), ids=ONE_OF_EACH)
 
 HOSTILE = '=1+1 </script><img src=x onerror="window.hacked=1"> [a](b) **c** ../d'
+
+
+def released(name, version="0.3.0"):
+    """For a test that needs particular measurements: data/runs is recorded afresh, and the archives never change."""
+    return store.loads(RELEASED[f"released-{version}/{name}.json"])
 
 
 def sweep(rates=(100, 200, 300), *, minute=0, spread=0.001, **changes):

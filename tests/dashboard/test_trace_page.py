@@ -15,6 +15,7 @@ from tests.dashboard.driving import (
     wait_until_drawn,
     words,
 )
+from tests.example_runs import released
 from tests.fakes import made_up, traces
 
 
@@ -116,7 +117,7 @@ def test_an_uploaded_long_trace_zooms_to_single_kernels_and_back(tab, recorded_s
 
 
 def test_a_table_has_room_for_text_that_only_some_rows_have(no_gpu):
-    app = open_page("trace", run="advise-train")
+    app = open_page("trace", run=saved.keep(released("advise-train")))
     open_tab(app, "Operators")
     widths = {header: column.get("width") for header, column in json.loads(app.dataframe[0].proto.columns).items()}
     assert widths["Shapes"] > 6 * app.dataframe[0].value["Shapes"].str.len().max() and not widths.get("Tensor cores")

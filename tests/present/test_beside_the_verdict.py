@@ -8,6 +8,7 @@ from gemmscope.core.kernel import Load
 from gemmscope.questions.gemm.spec import GemmListSpec
 from gemmscope.questions.urgent import verdict as urgent
 from gemmscope.runs import store
+from tests.example_runs import released
 from tests.fakes import made_up
 
 
@@ -34,9 +35,8 @@ def test_a_sustained_run_shows_its_clock_power_and_energy():
 
 
 def test_the_urgent_verdict_opens_with_the_simplest_remedy_that_works():
-    runs = store.recorded("urgent")
-    assert urgent.verdict(runs["urgent-f32"]).startswith("Yes, on a high-priority stream: ")
-    assert urgent.verdict(runs["urgent-f16-gemm"]).startswith("Only on SMs reserved in a green context: ")
+    assert urgent.verdict(released("urgent-f32")).startswith("Yes, on a high-priority stream: ")
+    assert urgent.verdict(released("urgent-f16-gemm", "0.2.0")).startswith("Only on SMs reserved in a green context: ")
 
 
 def test_the_verdict_and_the_table_round_the_noise_alike():

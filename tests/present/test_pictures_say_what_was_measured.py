@@ -14,6 +14,7 @@ from gemmscope.program.shapes.spec import FileSource, ShapeResult
 from gemmscope.questions.overlap.spec import OverlapSpec
 from gemmscope.questions.sweep import figures as sweep
 from gemmscope.runs import saved
+from tests.example_runs import released
 from tests.fakes import made_up, overlap
 
 OTHER = StreamSpec.parse("simt:f32:1024")
@@ -55,7 +56,7 @@ def test_the_recorded_partition_is_named_and_only_where_it_applied():
 
 
 def test_the_best_arrangement_names_the_repeats_that_it_was_found_with():
-    run = saved.load("arrange-f64-f32-small")
+    run = released("arrange-f64-f32-small")
     assert all(qualifiers(stream)[0] in catalog.summary(run).verdict for stream in run.results[0].asked.streams)
 
 
@@ -101,12 +102,10 @@ def test_a_series_that_a_view_lacks_is_named():
 
 
 def test_the_tiles_of_a_mix_agree_with_its_verdict():
-    def tiles(name):
-        return [tuple(headline) for headline in catalog.summary(saved.load(f"pipes-mix-{name}")).headlines]
-
-    said = catalog.summary(saved.load("pipes-mix-hmma-ffma")).verdict
-    assert f"the first costs it {tiles('hmma-ffma')[0][2].split()[-1]}" in said
-    assert tiles("dmma-dfma")[1] == ("Best mix", "None", "no better than taking turns")
+    separate = catalog.summary(released("pipes-mix-hmma-ffma", "0.2.0"))
+    assert f"the first costs it {separate.headlines[0].note.split()[-1]}" in separate.verdict
+    shared = catalog.summary(released("pipes-mix-dmma-dfma"))
+    assert shared.headlines[1] == ("Best mix", "None", "no better than taking turns")
 
 
 def test_a_csv_holds_what_the_page_shows():

@@ -5,12 +5,11 @@ import collections
 import pytest
 
 from gemmscope import catalog
-from gemmscope.core.paths import RECORDED_DIR
 from gemmscope.present import frame
 from gemmscope.questions.compare import figures as comparison
 from gemmscope.questions.compare import matching
 from gemmscope.runs import store
-from tests.example_runs import RECORDED, every_question, every_recorded_run
+from tests.example_runs import RECORDED, every_question, every_recorded_run, released
 
 
 @every_recorded_run
@@ -50,7 +49,7 @@ def test_a_comparison_has_a_summary(path):
 
 @pytest.mark.parametrize("complete", [True, False])
 def test_a_footer_has_two_lines_and_then_the_warnings(complete):
-    run = store.load(RECORDED_DIR / "overlap-sharing-resident.json").model_copy(update={"complete": complete})
+    run = released("overlap-sharing-apart").model_copy(update={"complete": complete})
     for figure in catalog.summary(run).figures().values():
         [footer] = [note.text.split("<br>") for note in figure.layout.annotations if note.name == "footer"]
         assert len(footer) == (2 if complete else 3) and ("Unfinished" in footer[-1]) != complete

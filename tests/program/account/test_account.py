@@ -12,6 +12,7 @@ from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
 from gemmscope.program.trace.spec import Function, Origin
 from gemmscope.program.trials.results import StepTime, Trial, Trials
 from gemmscope.runs import report, saved, store
+from tests.example_runs import released
 from tests.fakes import traces
 from tests.program.account.timelines import ADAM, ADD, GEMM, NCCL, NORM, TRAINING, Program
 
@@ -128,7 +129,7 @@ def test_a_step_that_was_also_timed_without_the_recorder_loses_idle_time_only():
 
 
 def test_report_prints_the_account_of_a_released_run_and_refuses_other_runs(cli):
-    status, output, _ = cli("report", "advise-train", "--account")
+    status, output, _ = cli("report", saved.keep(released("advise-train")), "--account")
     rows = pd.read_csv(io.StringIO(output))
     assert status == 0 and list(rows)[:3] == ["kind", "ms_per_step", "share_percent"]
     assert list(rows["kind"]) == list(kinds.KINDS) and rows["share_percent"].sum() == pytest.approx(100, abs=0.01)
@@ -168,7 +169,7 @@ def test_the_waterfall_leads_through_the_trials_to_the_verdicts_figure():
 
 
 def test_a_host_bound_verdict_has_no_saving_of_gpu_time_under_it():
-    run = saved.load("advise-train")
+    run = released("advise-train")
     trace = run.spec.traced.results[0]
     slow = trace.model_copy(update={"start_ns": tuple(4 * start for start in trace.start_ns), "copies": ()})
     traced = run.spec.traced.model_copy(update={"results": (slow,)})

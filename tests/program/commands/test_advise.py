@@ -2,10 +2,9 @@ import pytest
 
 import gemmscope
 from gemmscope import catalog
-from gemmscope.core.paths import RECORDED_DIR
 from gemmscope.doctor.checks import Finding, NoGpu
 from gemmscope.runs import store
-from tests.example_runs import HOSTILE
+from tests.example_runs import HOSTILE, released
 from tests.fakes import traces
 from tests.fakes.advised import LAYER, head, step
 from tests.program.read.writing import lt_call
@@ -43,12 +42,13 @@ def test_bad_input_runs_nothing(cli, tmp_path):
         assert cli("advise", *words)[:2] == (2, "")
 
 
-def test_saved_advice_keeps_its_savings_without_a_gpu(cli, monkeypatch):
+def test_saved_advice_keeps_its_savings_without_a_gpu(cli, monkeypatch, tmp_path):
     def refuse():
         raise NoGpu(Finding("Driver", False, "none is installed", "install one"))
 
     monkeypatch.setattr("gemmscope.terminal.execute.open_gpus", refuse)
-    status, out, err = cli("advise", RECORDED_DIR / "advise-train.json")
+    store.save(released("advise-train"), tmp_path / "advice.json")
+    status, out, err = cli("advise", tmp_path / "advice.json")
     assert status == 0 and "(3 GEMMs): saves" in out and "the savings that the file holds" in err
 
 
