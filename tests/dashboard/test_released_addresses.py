@@ -1,4 +1,4 @@
-"""Each line of addresses-0.2.0.tsv has a page, a query, and what release 0.2.0 measured for it.
+"""Each line of addresses-VERSION.tsv has a page, a query, and what that release measured for it.
 
 Each line of links-0.3.0.tsv has a run of that release, and the link that it gave to it.
 """
@@ -15,19 +15,22 @@ from gemmscope.runs import saved, store
 from tests.dashboard.driving import command, open_page, start_page, verdict
 from tests.example_runs import RELEASED
 
-ADDRESSES = [line.split("\t") for line in (APP_DIR / "tests/released/addresses-0.2.0.tsv").read_text().splitlines()]
-LINKS = [line.split("\t") for line in (APP_DIR / "tests/released/links-0.3.0.tsv").read_text().splitlines()]
+
+def listed(name):
+    return [line.split("\t") for line in (APP_DIR / "tests/released" / name).read_text().splitlines()]
 
 
-def test_they_open_the_same_settings(fake_gpu, monkeypatch):
+@pytest.mark.parametrize("version", ["0.2.0", "0.3.0"])
+def test_they_open_the_same_settings(fake_gpu, monkeypatch, version):
     specs = []
     monkeypatch.setattr(measuring, "follow", lambda screen, name, queue, request, draw: specs.append(request.spec))
-    for module, query, measured in ADDRESSES:
+    for module, query, measured in listed(f"addresses-{version}.tsv"):
         app = start_page(module, **parse_qs(query))
         assert not (app.exception or app.error or app.warning), query
         spec = specs.pop()
-        # The SM view is now measured when its tab is opened.
-        assert shlex.join([catalog.question_for(spec).name, *spec.arguments()]) == measured.replace(" --stamps", "")
+        # Since 0.3.0, the SM view is measured when its tab is opened.
+        expected = measured.replace(" --stamps", "") if version == "0.2.0" else measured
+        assert shlex.join([catalog.question_for(spec).name, *spec.arguments()]) == expected
 
 
 @pytest.mark.parametrize(
@@ -50,7 +53,7 @@ def test_they_open_the_same_recording(no_gpu, module, query, expected):
     assert command(open_page(module, **query)).startswith(f"gemmscope {expected}")
 
 
-@pytest.mark.parametrize(("file", "link"), LINKS)
+@pytest.mark.parametrize(("file", "link"), listed("links-0.3.0.tsv"))
 def test_a_link_opens_its_saved_run(no_gpu, file, link):
     saved.keep(run := store.loads(RELEASED[f"released-0.3.0/{file}"]))
     app = open_page(urlsplit(link).path[1:] or "overlap", **parse_qs(urlsplit(link).query), tab="conditions")
