@@ -38,14 +38,14 @@ def printed(file: Path, *, with_table: bool) -> str:
 
 
 def filled(page: str) -> str:
-    """A page's first example has its table, and the others their verdict alone."""
-    recorded, done = recordings(), []
+    """An example with a blank line in it has its table, and any other its verdict alone."""
+    recorded = recordings()
 
     def fill(example: re.Match[str]) -> str:
         if example[1] not in recorded:
             return example[0]
-        done.append(example[1])
-        return f"$ {example[1]}\n{printed(recorded[example[1]], with_table=len(done) == 1)}"
+        with_table = "\n\n" in example[0]
+        return f"$ {example[1]}\n{printed(recorded[example[1]], with_table=with_table)}"
 
     return re.sub(r"^\$ (gemmscope .*)\n(?:(?!\$ |```).*\n)*", fill, page, flags=re.MULTILINE)
 
