@@ -60,10 +60,11 @@ def require_gpu(at_least=None, only=None):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Under xdist, one process runs the browser and its servers."""
+    """Every browser test is slow. Under xdist, one process runs the browser and its servers."""
     for item in items:
         if item.get_closest_marker("browser"):
             item.add_marker(pytest.mark.xdist_group("browser"))
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -15,7 +15,6 @@ def plots_of(tab, url):
     return tab.locator(".gemmscope-plot").all()
 
 
-@pytest.mark.slow
 def test_every_page_fits_one_screen_and_asks_no_other_server_for_anything(recorded_server, tab):
     requests = []
     tab.on("request", lambda request: requests.append(request.url))
@@ -66,7 +65,6 @@ def test_the_summary_image_is_saved_and_copied_and_a_chart_is_saved_alone(record
     assert tab.evaluate(copied) == [1600, 900]
 
 
-@pytest.mark.slow
 def test_live_redraws_and_keeps_the_zoom(fake_gpu_server, tab):
     timeline = plots_of(tab, fake_gpu_server)[0]
     tab.get_by_text("Live", exact=True).click()

@@ -34,7 +34,6 @@ def frames_in(log):
 
 
 @pytest.mark.browser
-@pytest.mark.slow
 def test_in_a_browser(browser, cli, fake_gpu, tmp_path, monkeypatch):
     log = tmp_path / "points.log"
     monkeypatch.setenv("GEMMSCOPE_TEST_LOG", str(log))

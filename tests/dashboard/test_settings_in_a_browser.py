@@ -8,7 +8,7 @@ import pytest
 
 from tests.dashboard.driving import SlowLine, wait_until_drawn
 
-pytestmark = [pytest.mark.browser, pytest.mark.slow]
+pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
 
 TRIES = int(os.environ.get("GEMMSCOPE_TEST_TYPING_TRIES", "10"))

@@ -9,7 +9,7 @@ from tests.dashboard.driving import serve, wait_until_drawn
 from tests.example_runs import HOSTILE, sweep, with_hostile_names
 from tests.program.read.writing import api_call, lt_call
 
-pytestmark = [pytest.mark.browser, pytest.mark.slow]
+pytestmark = pytest.mark.browser
 expect = pytest.importorskip("playwright.sync_api").expect
 
 

@@ -103,6 +103,7 @@ def test_nothing_comes_from_a_system_toolkit():
     assert [path for path in (*headers, *libraries, *tools) if not path.startswith(sys.prefix)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["sm_70", "sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"])
 @pytest.mark.parametrize("source", ["support/check.cu", "support/instruments.cu", "support/own_matrices.cu"])
 def test_the_support_kernels_compile(source, arch):

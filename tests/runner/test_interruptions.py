@@ -15,6 +15,8 @@ from gemmscope.runner.lock import hold_gpu, this_process
 from gemmscope.runs import saved, store
 from tests.fakes.work import SLOW
 
+pytestmark = pytest.mark.slow
+
 POINTS = 200
 
 

@@ -21,6 +21,8 @@ from gemmscope.runner.lock import hold_gpu
 from tests.fakes.work import SLOW
 from tests.waiting import until
 
+pytestmark = pytest.mark.slow
+
 # Beside other tests, a stopped job can take seconds to end. What its run lacks shows that it was stopped, and
 # test_faults.py holds Stop to 2 s on a GPU.
 TO_STOP = 30

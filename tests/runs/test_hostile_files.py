@@ -43,6 +43,7 @@ def nothing_starts(monkeypatch):
 
 @every_question
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.slow
 def test_an_edited_run_opens_or_is_refused(path, nothing_starts):
     content, generator, opened = path.read_bytes(), random.Random(path.stem), 0
     original = store.loads(content)
