@@ -17,7 +17,7 @@ from gemmscope.core.run import Run
 from gemmscope.present import spreadsheet
 from gemmscope.program.read import files, huggingface, presets
 from gemmscope.program.read.tally import Understood
-from gemmscope.program.shapes.figures import listing, without_unused
+from gemmscope.program.shapes.figures import QUESTION, listing, without_unused
 from gemmscope.program.shapes.padding import neighbours
 from gemmscope.program.shapes.spec import DEFAULT_DTYPE, DEFAULT_TOKENS, FileSource, PresetSource
 
@@ -34,8 +34,7 @@ class _Chosen(NamedTuple):
 
 
 def show() -> None:
-    question = "Which of my GEMMs take the time, and what would padding save?"
-    page.show(question, "shapes", _controls, _pick_recorded)
+    page.show(QUESTION, "shapes", _controls, _pick_recorded)
 
 
 def _controls(card: Card, screen: Screen) -> Request | None:

@@ -10,14 +10,14 @@ from dashboard.screen import Screen
 from gemmscope import catalog
 from gemmscope.core.conditions import Card
 from gemmscope.core.run import Run
+from gemmscope.questions.shuffle.figures import QUESTION
 from gemmscope.questions.shuffle.spec import MOST_SEED, Axis, Permutation, ShuffleSpec
 
 _SECONDS = 2
 
 
 def show() -> None:
-    question = "Can an MMA move data between a warp's lanes faster than shfl.sync, and exactly?"
-    page.show(question, "shuffle", _controls, _pick_recorded)
+    page.show(QUESTION, "shuffle", _controls, _pick_recorded)
 
 
 def _controls(card: Card, screen: Screen) -> Request:

@@ -14,6 +14,7 @@ from gemmscope.core.gemm import Gemm, Mode
 from gemmscope.core.registry import why_unavailable
 from gemmscope.core.run import Run
 from gemmscope.core.wording import precision_name
+from gemmscope.questions.sweep.figures import QUESTION
 from gemmscope.questions.sweep.spec import MOST_SERIES, SweepSpec, parse_series, parse_sizes
 
 _AXES = {"M = N = K": "square", "M": "m", "N": "n", "K": "k"}
@@ -27,7 +28,7 @@ def show() -> None:
             view = widgets.radio("View", "view", ("Sweep", "Own shapes"), label_visibility="collapsed")
     measuring.drop("shapes" if view == "Sweep" else "sweep")
     if view == "Sweep":
-        page.show("How fast is each kernel against problem size?", "sweep", _controls, draw=_draw)
+        page.show(QUESTION, "sweep", _controls, draw=_draw)
     else:
         shapes.show()
 

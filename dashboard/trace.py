@@ -12,6 +12,7 @@ from dashboard.text import plain, sentence
 from gemmscope.core.base import Refusal
 from gemmscope.core.run import Run
 from gemmscope.program.advise import figures as advise
+from gemmscope.program.advise.picture import QUESTION
 from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
 from gemmscope.program.read import files
 from gemmscope.program.trace.spec import TraceRun
@@ -24,7 +25,7 @@ _UPLOADS_LOCK, _MOST_UPLOADS = threading.Lock(), 4
 
 
 def show() -> None:
-    screen = lay_out("Where does my program's time go, and what should I change?")
+    screen = lay_out(QUESTION)
     if saved.follow_link(screen):
         return
     try:

@@ -9,13 +9,14 @@ from dashboard.screen import Screen
 from gemmscope.core.conditions import Card
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.peaks import rough_seconds
+from gemmscope.questions.urgent.figures import QUESTION
 from gemmscope.questions.urgent.spec import UrgentSpec
 
 _LARGE, _SMALL = Gemm.parse("simt:f32:4096"), Gemm.parse("cublas:f16:256")
 
 
 def show() -> None:
-    page.show("Can a small kernel start while a large GEMM fills the GPU?", "urgent", _controls)
+    page.show(QUESTION, "urgent", _controls)
 
 
 def _gemm(label: str, prefix: str, default: Gemm) -> Fields:

@@ -24,6 +24,7 @@ from gemmscope.program.trace import verdict as trace_analysis
 from gemmscope.program.trace.spec import TraceRun
 from gemmscope.program.trials import text as trial_text
 
+QUESTION = "Where does my program's time go, and what should I change?"
 _GEMMS_CHARTED = 10
 
 
@@ -61,7 +62,7 @@ def summary(run: AdviseRun | TraceRun, zoom: tuple[float, float] | None = None, 
         main, others = others, []
     return summarise(
         run,
-        question="Where does my program's time go, and what should I change?",
+        question=QUESTION,
         title=trace.title(run) if isinstance(run, TraceRun) else title(run),
         verdict=_of_trace(run, advice) if isinstance(run, TraceRun) else analysis.verdict(advice),
         headlines=_headlines(run, advice),

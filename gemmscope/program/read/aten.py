@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from gemmscope.core.base import Refusal
 from gemmscope.core.scales import BLOCK
 from gemmscope.gpu.names import tensor_use_by_name
-from gemmscope.program.read.calls import ReadCall, broadcast, flipped, replay
+from gemmscope.program.read.calls import GEMV, ReadCall, broadcast, flipped, replay
 from gemmscope.program.read.scaling import BY_TORCH_NUMBER, scaling_of
 
 # For each operator, where A stands among its inputs. B follows, and C comes first where there is one.
@@ -192,7 +192,7 @@ def _covered_by_scales(tensors: Sequence[Input], m: int, n: int, k: int) -> list
 def _gemv(matrix: Input, vector: Input, beta: int, remarks: list[str]) -> ReadCall:
     a = _matrix(matrix, False, "N")
     fields = {"m": 1, "n": a.rows, "k": a.columns, "layout": "N" + flipped(a.trans), "ldb": a.leading, "beta": beta}
-    remarks.append("A gemv is measured as a GEMM whose output is a vector")
+    remarks.append(GEMV)
     return replay(fields, (matrix.type, vector.type, ""), remarks=remarks, column_major=False)
 
 

@@ -11,6 +11,7 @@ from gemmscope.core.registry import INPUT_BYTES, OUTPUT_BYTES, Dtype
 from gemmscope.program.read.tally import gemm_of
 
 POINTER_BATCH = "A batch of pointers is measured as a strided batch"
+GEMV = "A gemv is measured as a GEMM whose output is a vector"
 BATCH_STRIDE = "Batch strides are not replayed: each matrix of a batch follows the last"
 
 _BROADCASTS: dict[str, Broadcast] = {"": "none", "a": "a", "b": "b", "ab": "both"}

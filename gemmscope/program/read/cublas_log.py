@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gemmscope.core.base import Refusal
-from gemmscope.program.read.calls import POINTER_BATCH, Fields, ReadCall, Record, broadcast, letter, replay
+from gemmscope.program.read.calls import GEMV, POINTER_BATCH, Fields, ReadCall, Record, broadcast, letter, replay
 
 MARK = b"I! cuBLAS (v"
 _START = re.compile(rb"I! cuBLAS \(v[0-9.]{1,20}\) function \S{1,40} cublas(\w{1,60})")
@@ -70,7 +70,7 @@ def _gemm(given: Fields) -> dict[str, Any]:
 
 
 def _gemv(given: Fields, remarks: list[str]) -> dict[str, Any]:
-    remarks.append("A gemv is measured as a GEMM whose output is a vector")
+    remarks.append(GEMV)
     if (given.number("incx", 1), given.number("incy", 1)) != (1, 1):
         remarks.append("A gemv's strided vector is measured as a dense one")
     trans, rows, columns = letter(given["trans"]), given.number("m"), given.number("n")

@@ -34,6 +34,7 @@ from gemmscope.program.shapes import verdict as analysis
 from gemmscope.program.shapes.spec import PresetSource, Shape, ShapesRun
 from gemmscope.program.shapes.verdict import Ranked, described, verdict
 
+QUESTION = "Which of my GEMMs take the time, and what would padding save?"
 _MOST_LEADING, _MOST_RANKED = 7, 24
 _MOST_CLIFFS = 8
 _SETTINGS = (
@@ -103,7 +104,7 @@ def summary(run: ShapesRun) -> Summary:
         others.append(Chart("more-shapes", "More shapes", partial(_ranking, run, rows, _MOST_RANKED)))
     return summarise(
         run,
-        question="Which of my GEMMs take the time, and what would padding save?",
+        question=QUESTION,
         title=title(run),
         verdict=verdict(run),
         headlines=_headlines(run, rows),

@@ -21,6 +21,7 @@ from gemmscope.questions.shuffle import verdict as shuffle
 from gemmscope.questions.shuffle.spec import MMA_ROUTES, ROUTE_NAMES, TILE_BYTES, WARPS, Exactness, Shared, ShuffleRun
 from gemmscope.questions.shuffle.verdict import byte_rate, byte_rates, is_exact, routed, verdict
 
+QUESTION = "Can an MMA move data between a warp's lanes faster than shfl.sync, and exactly?"
 _COLOURS = dict(zip(ROUTE_NAMES, (ORANGE, PURPLE, GREEN, BLUE, SKY), strict=True))
 _RATE = "Useful bytes per clock per SM"
 _KEPT, _CHANGED, _SPOILS = "every bit kept", "the value changes", "other values of the tile change"
@@ -69,7 +70,7 @@ def summary(run: ShuffleRun, mma_warps: int | None = None) -> Summary:
     mix = [Chart("mix", "Mixed warps", partial(_mix, run, mma_warps))] if shuffle.mixes(run) else []
     return summarise(
         run,
-        question="Can an MMA move data between a warp's lanes faster than shfl.sync, and exactly?",
+        question=QUESTION,
         title=title(run),
         verdict=verdict(run),
         headlines=_headlines(run),

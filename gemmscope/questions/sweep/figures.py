@@ -16,8 +16,9 @@ from gemmscope.questions.sweep.spec import SweepRun
 from gemmscope.questions.sweep.verdict import at_largest_size, by_series, steepest_cliff, verdict
 from gemmscope.questions.sweep.views import View, fixed_sizes, wants_log
 
-__all__ = ["View", "charts", "metrics", "summary", "table", "title", "verdict", "wants_log"]
+__all__ = ["QUESTION", "View", "charts", "metrics", "summary", "table", "title", "verdict", "wants_log"]
 
+QUESTION = "How fast is each kernel against problem size?"
 _MOST_HEADLINES = 4
 
 
@@ -37,7 +38,7 @@ def summary(
     """
     return summarise(
         run,
-        question="How fast is each kernel against problem size?",
+        question=QUESTION,
         title=title(run),
         verdict=verdict(run),
         headlines=[*_since(previous, run), *_headlines(run)][:_MOST_HEADLINES],

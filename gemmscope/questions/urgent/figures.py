@@ -25,6 +25,7 @@ from gemmscope.questions.urgent import verdict as urgent
 from gemmscope.questions.urgent.spec import Policy, UrgentRun
 from gemmscope.questions.urgent.verdict import RESOLUTION_US, Waits, policy_name, wait_words
 
+QUESTION = "Can a small kernel start while a large GEMM fills the GPU?"
 _COLOURS: dict[Policy, str] = {"equal": ORANGE, "high": BLUE, "reserved": GREEN}
 _SYMBOLS: dict[Policy, str] = {"equal": "circle", "high": "x", "reserved": "triangle-up"}
 _SIZES_NOTE = "M, N and K are scaled alike, and arrivals are spread through the GEMM. Each size may run another kernel"
@@ -88,7 +89,7 @@ def summary(run: UrgentRun) -> Summary:
         others.append(Chart("filling-the-card", "Filling the GPU", partial(_filling, run, around_launch)))
     return summarise(
         run,
-        question="Can a small kernel start while a large GEMM fills the GPU?",
+        question=QUESTION,
         title=title(run),
         verdict=verdict(run),
         headlines=_headlines(run),
