@@ -214,14 +214,15 @@ def whole(gemm: Gemm, variant: Variant, sms: int, capability: Capability) -> Pla
         (stride * width | offset * width) % 16 == 0
         for (_, _, stride), offset, width in zip(gemm.storage, offsets, gemm.widths, strict=True)
     ]
+    if not variant.tma:
+        # cp.async reads whole vectors, and a buffer may end with its last row. So the rows have to end on one too.
+        aligned = [
+            x and columns * gemm.widths[0] % 16 == 0 for x, (_, columns, _) in zip(aligned, gemm.storage, strict=True)
+        ]
     repacked = False, False
     if variant.family.unaligned == "built for":
         # It moves a K-major operand an element at a time in any case.
-        # The fallback takes the last row in whole vectors, so that row has to end on one too.
-        ends = [not variant.fallback or columns * gemm.widths[0] % 16 == 0 for _, columns, _ in gemm.storage]
-        by_vectors = all(
-            (a and end) or k_major for a, end, k_major in zip(aligned, ends, variant.k_major, strict=False)
-        )
+        by_vectors = all(a or k_major for a, k_major in zip(aligned[:2], variant.k_major, strict=True))
         variant = dataclasses.replace(variant, inputs_aligned=by_vectors)
     elif variant.family.unaligned == "repacked":
         repacked = (not aligned[1], not aligned[0]) if variant.transposed else (not aligned[0], not aligned[1])

@@ -176,6 +176,14 @@ def test_a_grouped_plan_fits_the_gpu_and_leaves_no_sm_without_a_block(size, layo
     assert chosen.repacked_bytes[1] == 0 or chosen.repacked_bytes[1] >= groups * n * k * 2
 
 
+def test_only_tma_reads_in_place_a_row_that_ends_inside_a_vector():
+    ragged = "67x67x128:layout=TN:lda=72:ldb=72"
+    assert on_h100(f"wgmma:f16:{ragged}").repacked == (False, False)
+    assert on_h100(f"mma:f16:{ragged}").repacked == (True, True)
+    assert not on_h100(f"simt:f32:{ragged}").variant.inputs_aligned
+    assert not on_h100(f"hybrid:f32:{ragged}").fallback.variant.inputs_aligned
+
+
 def test_experts_get_low_tiles_in_decode_and_large_ones_in_training():
     decode, training = (on_h100(f"wgmma:bf16:{rows}x4096x4096:groups=8").variant.tiling for rows in (16, 32768))
     assert (decode.m, training.m * training.n) == (64, 128 * 256)

@@ -56,7 +56,8 @@ def test_a_call_scaled_by_block_is_replayed_by_block(source, logs, cli, tmp_path
     else:
         recorded = recorded.with_suffix(".json")
         command = [sys.executable, "-m", "gemmscope", "trace", "-o", recorded, known_calls.__file__]
-        subprocess.run(command, cwd=paths.APP_DIR, env=os.environ | {"PYTHONPATH": str(paths.APP_DIR)}, check=True)
+        path = os.pathsep.join(filter(None, [str(paths.APP_DIR), os.environ.get("PYTHONPATH")]))
+        subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, check=True)
     assert cli("shapes", recorded, "-o", output)[0] == 0
     (timing,) = (row.timing for row in rank(store.load(output)) if row.shape.gemm.dtype == "fp8")
     assert str(timing.gemm.replace(workspace=Gemm.parse(BY_BLOCK).workspace)) == BY_BLOCK
