@@ -15,6 +15,7 @@ from gemmscope.questions.modes.spec import ModesRun
 from gemmscope.questions.modes.verdict import asked
 
 _COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, BROWN, GREY)
+_MOST_TICKS = 11
 
 
 def table(run: ModesRun) -> pd.DataFrame:
@@ -35,7 +36,13 @@ def headlines(timing: Timing) -> list[Headline]:
     ]
 
 
-def chart(run: ModesRun, curves: Mapping[str, Timing], verdict: str, cautions: Sequence[str]) -> go.Figure:
+def chart(
+    run: ModesRun,
+    curves: Mapping[str, Timing],
+    verdict: str,
+    cautions: Sequence[str],
+    colours: Sequence[str] = _COLOURS,
+) -> go.Figure:
     measured = [(name, timing, timing.accuracy.decades) for name, timing in curves.items() if timing.accuracy]
     used = [decade for decade in range(DECADES) if any(counts[decade] for *_, counts in measured)] or [0]
     decades = range(max(used), min(used) - 1, -1)
@@ -49,19 +56,26 @@ def chart(run: ModesRun, curves: Mapping[str, Timing], verdict: str, cautions: S
             hovertemplate="%{customdata:,} elements",
             mode="lines+markers",
             # Two kernels that add in the same order have the same curve, and the first must show through.
-            line={"color": _COLOURS[index % len(_COLOURS)], "dash": "dash" if index else "solid"},
+            line={"color": colours[index % len(colours)], "dash": "dash" if index else "solid"},
             marker={"symbol": f"{SYMBOLS[index % len(SYMBOLS)]}-open", "size": 9 if index else 14, "line_width": 2},
         )
     figure.update_xaxes(title="Relative error of an element, from this value up to ten times it", type="category")
+    figure.update_xaxes(tickangle=0, dtick=1 + len(decades) // _MOST_TICKS)
     figure.update_yaxes(title="Share of the product's elements", ticksuffix="%", rangemode="tozero")
     shape = shape_of(run.spec.gemm)
     notes = [
         "The worst element's error is relative to the root mean square of the reference",
-        shape
-        if run.spec.ladder
-        else f"{run.spec.gemm.dtype}, {shape}; settings that ran the same kernels share a line",
+        f"{run.spec.gemm.dtype}, {shape}; settings that ran the same kernels share a line",
     ]
-    return finish(figure, run, verdict, notes, method=run.spec.method, cautions=cautions, height=300)
+    return finish(
+        figure,
+        run,
+        verdict,
+        [shape] if run.spec.ladder else notes,
+        method=run.spec.method,
+        cautions=cautions,
+        height=300,
+    )
 
 
 def _label(decade: int) -> str:

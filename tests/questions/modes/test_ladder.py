@@ -60,6 +60,22 @@ def test_of_two_that_are_equally_fast_the_more_accurate_is_chosen():
     assert "is FP16 with FP32 output:" in figures.verdict(ladder(1e-3, more={"FP16, FP32 output": (699, 3e-4)}))
 
 
+def test_noise_does_not_make_a_far_slower_precision_the_fastest():
+    run = ladder(1e-3)
+    fp32, *others = run.results
+    noisy = fp32.model_copy(update={"samples_us": tuple(fp32.samples_us[0] * x for x in (0.6, 0.6, 0.6, 1, 2, 3, 4))})
+    assert fp32.gemm == GEMMS["FP32"]
+    assert "is FP16:" in figures.verdict(run.model_copy(update={"results": (noisy, *others)}))
+
+
+def test_bits_are_kept_with_the_same_type_of_output_if_they_can_be():
+    keepers = {"BF16, no workspace": (600, 3e-3), "BF16, FP32 output, no workspace": (700, 2e-3)}
+    found = [bits("BF16", 30), *map(bits, keepers)]
+    assert "; BF16 with no workspace keeps them" in figures.verdict(ladder(more=keepers, bits=found))
+    del found[1]
+    assert "; BF16 with FP32 output and no workspace keeps" in figures.verdict(ladder(more=keepers, bits=found))
+
+
 @pytest.mark.parametrize(
     ("loss", "words"),
     [

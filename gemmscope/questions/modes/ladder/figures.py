@@ -141,7 +141,7 @@ def _headlines(run: ModesRun, found: Sequence[Outcome]) -> list[Headline]:
         off = percent(own_matrices.share_off_by_a_percent(chosen.accuracy))
         tiles = [
             Headline(label, precision, ", ".join(filter(None, [variant, ladder.speed(found, chosen)]))),
-            Headline("Its error in norm", f"{chosen.error:.1e}", f"{off} of the elements are off by 1%"),
+            Headline("Its error in norm", f"{chosen.error:.1e}", f"{off} of elements off by 1% or more"),
         ]
     if fp8 := ladder.best_fp8(found, chosen):
         alone = duration(stats.median(fp8.timing.samples_us))
@@ -160,7 +160,8 @@ def _by_element(run: ModesRun, curves: dict[str, Timing], cautions: Sequence[str
     usual = [outcome for name in curves if (outcome := named(found, name)) and name not in ("FP64", "hybrid")]
     shares = [f"{percent(own_matrices.share_off_by_a_percent(one.accuracy))} in {one.name}" for one in usual]
     said = f"On {own_matrices.files(run)}, the share of elements that are off by 1% or more is {', '.join(shares)}."
-    return element_errors.chart(run, curves, said if shares else verdict(run), cautions)
+    colours = [trade_off.colour(outcome) for outcome in found if outcome.name in curves]
+    return element_errors.chart(run, curves, said if shares else verdict(run), cautions, colours)
 
 
 def _throughput(run: ModesRun, cautions: Sequence[str]) -> go.Figure:

@@ -56,7 +56,7 @@ def _by(found: Sequence[Outcome], loss: Callable[[Outcome], str]) -> dict[str, l
 
 
 def in_a_sentence(name: str) -> str:
-    return name.replace(", ", " with ")
+    return name.replace(", ", " with ", 1).replace(", ", " and ")
 
 
 def _percent(share: float) -> str:

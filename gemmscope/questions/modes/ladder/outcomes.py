@@ -12,6 +12,8 @@ from gemmscope.questions.modes.spec import Bits, ModesRun
 from gemmscope.questions.modes.verdict import SAME_ERROR, changed_nothing
 
 SMALL_BATCH = 16
+# On a busy GPU the noise can hide any difference, and a far slower setting must not be called the fastest.
+SLOWEST_LEVEL = 1.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +117,8 @@ def shown(found: Sequence[Outcome]) -> list[Outcome]:
 def fastest(found: Sequence[Outcome]) -> Outcome:
     """Of those that none beats by more than the noise, the most accurate, and then the plainest."""
     best = min(found, key=lambda outcome: outcome.time_us)
-    level = [outcome for outcome in found if not best.speed_over(outcome).measurable]
+    close = (outcome for outcome in found if outcome.time_us <= SLOWEST_LEVEL * best.time_us)
+    level = [outcome for outcome in close if not best.speed_over(outcome).measurable]
     least = min(outcome.error for outcome in level)
     return next(outcome for outcome in level if outcome.error <= SAME_ERROR * least)
 
@@ -126,12 +129,13 @@ def within(found: Sequence[Outcome], tolerance: float) -> Outcome | None:
 
 
 def keeper(found: Sequence[Outcome], outcome: Outcome) -> Outcome | None:
-    """The fastest setting that keeps a row's bits and is as accurate. One for the same inputs comes first."""
+    """The fastest setting that keeps a row's bits and is as accurate. One with the same types comes first."""
     if outcome.keeps_bits:
         return outcome
     sound = [other for other in found if other.keeps_bits and not other.overflows]
     accurate = [other for other in sound if other.error <= SAME_ERROR * outcome.error]
-    candidates = [other for other in accurate if other.gemm.dtype == outcome.gemm.dtype] or accurate
+    same_inputs = [other for other in accurate if other.gemm.dtype == outcome.gemm.dtype]
+    candidates = [other for other in same_inputs if other.gemm.out == outcome.gemm.out] or same_inputs or accurate
     return fastest(candidates) if candidates else None
 
 

@@ -6,12 +6,21 @@ from collections.abc import Sequence
 import plotly.graph_objects as go
 
 from gemmscope.core import stats
-from gemmscope.core.wording import counted, listed, shape_of, some_of
+from gemmscope.core.wording import counted, figures, listed, shape_of, some_of
 from gemmscope.present.frame import finish, lines, text
 from gemmscope.present.style import GREEN, ORANGE
 from gemmscope.questions.modes.ladder.bits import RUNS
 from gemmscope.questions.modes.ladder.losses import in_a_sentence
-from gemmscope.questions.modes.ladder.outcomes import SMALL_BATCH, Outcome, keeper, named, outcomes, shown, within
+from gemmscope.questions.modes.ladder.outcomes import (
+    SLOWEST_LEVEL,
+    SMALL_BATCH,
+    Outcome,
+    keeper,
+    named,
+    outcomes,
+    shown,
+    within,
+)
 from gemmscope.questions.modes.spec import Bits, ModesRun
 
 
@@ -57,7 +66,7 @@ def time_ratios(other: Outcome, outcome: Outcome) -> dict[int, stats.Ratio]:
 
 def _cost(other: Outcome, outcome: Outcome) -> str:
     ratios = time_ratios(other, outcome)
-    if not any(ratio.measurable for ratio in ratios.values()):
+    if not any(ratio.measurable or ratio.value > SLOWEST_LEVEL for ratio in ratios.values()):
         return f"in the same time at M = {listed(map(str, ratios))}"
     (rows, first), *small = ratios.items()
     return "".join([f"in {first.times} the time at M = {rows}", *(f" and {it.times} at M = {m}" for m, it in small)])
@@ -75,7 +84,7 @@ def _by_padding(outcome: Outcome) -> str:
     if not outcome.small_batch:
         return said
     ratio = stats.ratio(outcome.timing.samples_us, outcome.small_batch.samples_us)
-    return f"{said}, in {ratio.times} the time at M = {SMALL_BATCH}"
+    return f"{said}, and a batch of {SMALL_BATCH} then takes {figures(ratio.value)}× as long"
 
 
 def verdict(run: ModesRun) -> str:

@@ -65,7 +65,7 @@ def chart(run: ModesRun, cautions: Sequence[str]) -> go.Figure:
             x=[axis.place(outcome.error)] * len(speeds),
             y=speeds,
             mode="lines+markers",
-            line={"color": _colour(outcome), "width": 1},
+            line={"color": colour(outcome), "width": 1},
             marker={"symbol": ["x" if outcome.overflows else "circle", "circle-open"], "size": 9},
             hovertext=_hover(outcome),
             hoverinfo="text",
@@ -111,7 +111,7 @@ def _rate(outcome: Outcome, samples: Sequence[float]) -> float:
     return stats.tflops(outcome.gemm, stats.median(samples))
 
 
-def _colour(outcome: Outcome) -> str:
+def colour(outcome: Outcome) -> str:
     return _COLOURS.get(outcome.name) or _COLOURS.get(precision_name(outcome.gemm), GREY)
 
 
@@ -141,7 +141,8 @@ def _label(figure: go.Figure, drawn: Sequence[Outcome], chosen: Outcome | None, 
             crowd.append(outcome)
         else:
             crowds.append([outcome])
-    for crowd in crowds:
+    # The free room is on the left, so the points there choose first. A column of labels needs the most.
+    for crowd in sorted(crowds, key=lambda crowd: (-len(crowd), crowd[0].error)):
         places = [pixels(outcome, outcome.samples_us) for outcome in crowd]
         width = 8 + max(_LETTER * len(_words(outcome)) * (1.1 if outcome is chosen else 1) for outcome in crowd)
         box, to_the_right = _free_place(places, width, taken)
@@ -158,7 +159,7 @@ def _label(figure: go.Figure, drawn: Sequence[Outcome], chosen: Outcome | None, 
                 xanchor="left" if to_the_right else "right",
                 yanchor="middle",
                 font_size=11,
-                arrowcolor=_colour(outcome),
+                arrowcolor=colour(outcome),
                 arrowwidth=1,
                 arrowside="none",
                 standoff=4,

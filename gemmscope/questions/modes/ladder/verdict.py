@@ -14,7 +14,7 @@ from gemmscope.questions.modes.ladder.losses import in_a_sentence
 from gemmscope.questions.modes.ladder.outcomes import Outcome, distinct, fastest, named, outcomes, shown, within
 from gemmscope.questions.modes.own_matrices import files
 from gemmscope.questions.modes.spec import ModesRun
-from gemmscope.questions.modes.verdict import fallback
+from gemmscope.questions.modes.verdict import SAME_ERROR, fallback
 
 # A verdict names the worst flush to zero from this share on. The table and the findings have them all.
 _NOTABLE_FLUSH = 0.01
@@ -34,11 +34,12 @@ def verdict(run: ModesRun) -> str:
 
 
 def best_fp8(found: Sequence[Outcome], chosen: Outcome | None = None) -> Outcome | None:
-    """The chosen one, or else the most accurate."""
+    """The chosen one, or else the most accurate. Of those that are level, the finest scaling flushes the least."""
     if chosen and chosen.gemm.dtype == "fp8":
         return chosen
-    sound = (outcome for outcome in distinct(found) if outcome.gemm.dtype == "fp8" and not outcome.overflows)
-    return min(sound, key=lambda outcome: outcome.error, default=None)
+    sound = [outcome for outcome in distinct(found) if outcome.gemm.dtype == "fp8" and not outcome.overflows]
+    least = min((outcome.error for outcome in sound), default=0)
+    return next((outcome for outcome in sound if outcome.error <= SAME_ERROR * least), None)
 
 
 def speed(found: Sequence[Outcome], outcome: Outcome) -> str:
