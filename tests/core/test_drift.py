@@ -1,4 +1,8 @@
-"""The gate's two error rates, on made-up runs that drift as the H100's do between processes."""
+"""The gate's two error rates, on real repeats and on made-up runs that drift as the H100's do between processes."""
+
+import itertools
+import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +11,7 @@ from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Timing
 from gemmscope.questions.compare import matching
 from gemmscope.questions.gemm.spec import GemmListSpec
+from gemmscope.runs import store
 from tests.fakes import made_up
 
 GEMMS = [Gemm.parse(f"cublas:f16:{size}") for size in range(1, 501)]
@@ -79,3 +84,16 @@ def test_a_gemm_of_two_kernels_may_move_further_than_one_of_one():
         True,
     ]
     assert not matching.compare(short_gemms(0, 2, [50] * 6), short_gemms(0, 2, [50] * 5 + [52.5])).passes
+
+
+@pytest.mark.parametrize("shapes", "abc")
+def test_separately_started_commands_pass_and_5_percent_at_50_us_fails(shapes):
+    """Four unedited runs of each of three `gemmscope gemm` commands, on an H200."""
+    with zipfile.ZipFile(Path(__file__).with_name("repeats.zip")) as archive:
+        runs = [store.loads(archive.read(f"repeat-{shapes}{number}.json")) for number in range(4)]
+    for a, b in itertools.permutations(runs, 2):
+        assert matching.compare(a, b).passes
+        *others, last = b.results
+        if min(last.samples_us) > 49:
+            slower = last.model_copy(update={"samples_us": tuple(1.05 * time for time in last.samples_us)})
+            assert not matching.compare(a, b.model_copy(update={"results": (*others, slower)})).passes
