@@ -121,8 +121,9 @@ def _total(trials: Trials, name: str, total: Trial) -> str:
 
 def _not_tried(trials: Trials) -> list[str]:
     reasons: dict[str, list[str]] = {}
+    first = {trial.remedy: trial for trial in reversed(trials.trials)}
     for trial in trials.trials:
-        if trial.outcome in ("not_applicable", "not_reached") and trial.series == "everything":
+        if trial.outcome in ("not_applicable", "not_reached") and first[trial.remedy] is trial:
             reasons.setdefault(outcome(trial), []).append(trial.title)
     listed = "; ".join(f"{', '.join(names)} ({reason})" for reason, names in reasons.items())
     return [f"Not tried: {listed}."] if listed else []

@@ -16,3 +16,11 @@ def test_a_time_that_does_not_count_comes_with_its_reason(outcome, detail, said)
     trial = Trial(remedy="compile", title="torch.compile", outcome=outcome, detail=detail, before_ms=34.4, after=after)
     assert text.outcome(trial) == f"34.4 → 36.8 ms, {said}"
     assert said in text.as_text(Trials(baseline=StepTime(ms=34.4, steps=4), trials=(trial,)))
+
+
+def test_a_remedy_of_the_second_series_alone_is_named_when_it_was_not_tried():
+    def untried(remedy, series):
+        return Trial(remedy=remedy, title=remedy, series=series, outcome="not_applicable", detail="no use")
+
+    trials = untried("graphs", "everything"), untried("hybrid", "same_precision"), untried("graphs", "same_precision")
+    assert text.as_text(Trials(trials=trials)) == "Not tried: graphs, hybrid (no use)."

@@ -58,6 +58,13 @@ def test_the_lines_do_in_the_script_what_the_trial_did(tried, tmp_path):
     assert run(tmp_path, "pasted.py", 2).stdout == "25 ms\n"
 
 
+def test_the_trial_of_tf32_does_not_rule_out_that_of_hybrid(tmp_path):
+    run(tmp_path, PACED, 1000, "channels_last", compile_limit=NO_TIME)
+    trials = reading.trials(reports(tmp_path))
+    (hybrid,) = (trial for trial in trials.trials if trial.remedy == "hybrid")
+    assert "tf32" in trials.everything.on and "TF32" not in hybrid.detail
+
+
 def test_nan_never_reaches_the_weights_and_results_survive_a_crash(tmp_path):
     done = run(tmp_path, PACED, 1000, "nan", "nan_gradients", "crash", compile_limit=NO_TIME)
     assert done.returncode == -6, done.stderr

@@ -61,6 +61,8 @@ class Program:
         self.can_rehearse = bool(self.models) and not any(kind.startswith(("FSDP", "FullySharded")) for kind in kinds)
         self.scope = source.scope_of(self.models, self.optimizers)
         self.is_compiled = dynamo.graphs_compiled() > 0
+        # Read now, since a trial's settings stay on until the next trial begins.
+        self.allows_tf32 = _tf32_is_on()
         self.has_fixed_shapes = all(len(calls.shapes.get(id(model), ())) == 1 for model in self.models)
         self._read_objects()
         # Without a readable profile, whatever may pay is tried.
@@ -104,6 +106,12 @@ class Program:
                 self.waits_in_a_model |= session.profiler.ran_in_a_model(time_ns)
         least = _LEAST_SHARE * sum(elements.values())
         self.has_fp32_gemms, self.has_fp32_convolutions = elements[True, True] > least, elements[False, True] > least
+
+
+def _tf32_is_on() -> bool:
+    matmul = torch.backends.cuda.matmul
+    # From PyTorch 2.9 on, reading the old flag raises once the new one has been set.
+    return matmul.fp32_precision == "tf32" if hasattr(torch.backends, "fp32_precision") else matmul.allow_tf32
 
 
 def _weights_in(model: Any) -> int:

@@ -44,7 +44,7 @@ class Tf32(Remedy):
             return "the step has no FP32 GEMMs to speak of"
         if device.is_before_ampere():
             return "this GPU is older than Ampere"
-        return "TF32 is on already" if _tf32_is_on() else ""
+        return "TF32 is on already" if program.allows_tf32 else ""
 
     def switched_on(self, program: Program, beside: Sequence[Remedy]) -> contextlib.AbstractContextManager[None]:
         return _setting(torch.backends.cuda.matmul, "allow_tf32", True)
@@ -286,12 +286,6 @@ def _wrapping(model: Any, decorate: Callable[[Any], Any]) -> Iterator[None]:
 
 def _name_of_model(program: Program, model: Any) -> str:
     return program.name_of(model) or f"your_{type(model).__name__}"
-
-
-def _tf32_is_on() -> bool:
-    matmul = torch.backends.cuda.matmul
-    # From PyTorch 2.9 on, reading the old flag raises once the new one has been set.
-    return matmul.fp32_precision == "tf32" if hasattr(torch.backends, "fp32_precision") else matmul.allow_tf32
 
 
 def _returns_fp32(program: Program, model: Any) -> bool:

@@ -68,6 +68,8 @@ def main():
     if "RANK" in os.environ:
         distributed.init_process_group("gloo")
         model = nn.parallel.DistributedDataParallel(net)
+    if "channels_last" in FAULTS:
+        net.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(net.parameters())
     x = torch.randn(8, 2, 6, 6, device=DEVICE)
     try:
