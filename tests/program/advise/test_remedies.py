@@ -228,3 +228,15 @@ def test_trials_take_the_place_of_the_leads_that_they_tried():
     ]
     assert figures.verdict(run).startswith("train.py: a step goes from 8.00 to 4.00 ms")
     assert "\n1. Use torch.compile: " in as_text(advice.of_run(run))
+
+
+def test_an_odd_size_that_costs_fp32_nothing_is_named_once_a_lower_precision_was_tried(monkeypatch):
+    monkeypatch.setattr(replays, "time_us", lambda gemm, pace="burst": 1700)
+    run = advised(program([gemm("f32:8192x10003x512"), (p.ADD, 20)]))
+    assert "pad" not in kinds(run)
+    after = StepTime(ms=2, steps=4)
+    bf16 = Trial(remedy="bf16", title="bf16", outcome="slower", lowers_precision=True, before_ms=1.7, after=after)
+    trials = Trials(step="SGD.step()", baseline=StepTime(ms=1.7, steps=4), trials=(bf16,))
+    tried = run.model_copy(update={"spec": run.spec.model_copy(update={"trials": trials})})
+    (pad,) = (change for change in changes_of(tried) if change.kind == "pad")
+    assert (pad.action, pad.evidence) == ("pad 10003 to 10048", "none")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.wording import listed, some_of
@@ -9,11 +10,12 @@ from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.examined import Program
 from gemmscope.program.advise.remedies.experts import of_fixed_shape
 from gemmscope.program.advise.remedies.replayed import GemmRemedy, Option
-from gemmscope.program.advise.replays import Saving
+from gemmscope.program.advise.replays import Measured, Saving
 from gemmscope.program.shapes import padding
 from gemmscope.program.trace.called import Called
 
 _MOST_PADDINGS, _MOST_JOINED = 6, 60
+_AFTER_TRIALS = "That costs little in FP32 but much in TF32 and bf16, so pad first and then try them again."
 
 
 class Pad(GemmRemedy):
@@ -44,6 +46,20 @@ class Pad(GemmRemedy):
 
     def is_certain(self, option: Option) -> bool:
         return bool(_odd_sizes(option))
+
+    def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
+        """The replays are in the program's own precision, so they miss what an odd size costs in the one tried."""
+        found = list(super().changes(program, measured))
+        yield from found
+        trials = program.spec.trials
+        if not (trials and any(trial.lowers_precision and trial.after for trial in trials.trials)):
+            return
+        advised = {gemm for change in found for gemm in change.gemms}
+        for options in self._worth_a_look(program):
+            option = next(filter(_is_aligned_in_16_bits, options), options[-1])
+            if _odd_sizes(option) and advised.isdisjoint(call.gemm for call in option.variants):
+                change = self._change(option, measured.saving({}), program, measured)
+                yield replace(change, detail=f"{change.detail} {_AFTER_TRIALS}")
 
     def explain(self, option: Option, saving: Saving, program: Program) -> Change:
         growth = max(gemm.flop / call.gemm.flop for call, gemm in option.variants.items()) - 1
@@ -78,6 +94,11 @@ class Align(GemmRemedy):
 
 def _is_odd(sizes: set[int], called: Sequence[Called]) -> bool:
     return any(sizes & padding.odd_sizes(call.gemm) for call in called)
+
+
+def _is_aligned_in_16_bits(option: Option) -> bool:
+    new = (padding.sizes_of(gemm) - padding.sizes_of(call.gemm) for call, gemm in option.variants.items())
+    return all(size % 8 == 0 for size in set().union(*new))
 
 
 def _padded(sizes: Sequence[int], called: Sequence[Called]) -> list[Option]:
