@@ -51,10 +51,12 @@ def test_a_fault_costs_one_point(queue, m, message):
 
 def test_a_kernel_that_spins_on_runs_into_the_time_limit(queue, monkeypatch):
     finish(queue.submit(spec_of(64)), 60)
+    # The point before it must keep to the limit too, on a GPU that other tests share.
+    limit = 6 if worker.BACKEND.endswith("faulty") else 1
     with monkeypatch.context() as patch:
-        patch.setattr(worker, "POINT_SECONDS", 1)
+        patch.setattr(worker, "POINT_SECONDS", limit)
         run = finish(queue.submit(spec_of(64, HANGS)), WITH_A_NEW_WORKER)
-    assert len(run.results) == 1 and "limit of 1 s" in run.failures[0].message
+    assert len(run.results) == 1 and f"limit of {limit} s" in run.failures[0].message
     assert finish(queue.submit(spec_of(128)), WITH_A_NEW_WORKER).results
 
 

@@ -62,7 +62,10 @@ def _gaps(rows: pd.DataFrame, steps: Steps) -> pd.DataFrame:
     """`length` is the part that lies in the steps, and `queued` how long ago the work that ends it was launched."""
     busy = frames.busy(rows)
     start, end = np.r_[min(steps.spans[0, 0], busy[0, 0]), busy[:-1, 1]], busy[:, 0]
-    uploads = rows["start"][rows["detail"] == "h2d"]
+    # A solver that shares its work with the CPU, as MAGMA does, uploads results and not data.
+    kinds = rows["kind"].where(rows["function"] != work.NO_FUNCTION)
+    in_a_solver = (kinds.ffill() == "solver") & (kinds.bfill() == "solver")
+    uploads = rows["start"][(rows["detail"] == "h2d") & ~in_a_solver]
     gaps = pd.DataFrame({"start": start, "end": end, "before_upload": np.isin(end, uploads)})
     gaps["length"] = covered_us(steps.spans, start, end) - covered_us(steps.loading, start, end)
     # A kernel's first launch loads its code, an upload may be staged first, and a large graph is slow to launch.

@@ -93,6 +93,15 @@ def test_idle_time_has_its_causes_and_a_wait_its_line():
     assert "700 µs after the host waited for the GPU (most in item at train.py:31)" in text.idle(account)
 
 
+@pytest.mark.parametrize(("kernel", "cause"), [(GEMM, "data_loading"), ("getrf_pivot", "host")])
+def test_a_long_gap_before_an_upload_is_data_loading_except_inside_a_solver(kernel, cause):
+    program = Program()
+    for _ in range(5):
+        program.launch([(NORM, 100), (kernel, 100)]).pause(3000).copy("h2d", 30)
+        program.launch([(kernel, 100)])
+    assert program.account().idle[cause] == pytest.approx(3000, rel=0.01)
+
+
 def test_the_gaps_between_queued_kernels_are_not_laid_to_a_wait():
     program = Program(ahead=900)
     for _ in range(5):
