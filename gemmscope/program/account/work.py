@@ -57,7 +57,8 @@ def _launched(rows: pd.DataFrame) -> pd.Series:
     """A launch that was not seen goes with the one before it, or was made before the recording began."""
     if not rows["queued"].any():
         return rows["start"]
-    known = (rows["start"] - rows["queued"]).where(rows["queued"] > 0)
+    # To the nanosecond, since the kernels of one CUDA graph must keep their order.
+    known = (rows["start"] - rows["queued"]).round(3).where(rows["queued"] > 0)
     return known.groupby(rows["stream"]).ffill().fillna(known.ffill()).fillna(-np.inf)
 
 

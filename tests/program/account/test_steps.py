@@ -108,3 +108,15 @@ def test_a_marked_step_that_a_pause_cut_short_is_left_out():
     pause = Pause(0, 1000 * (2 * time_of(TRAINING) + time_of(FORWARD) - 10), 10**9)
     account = account_of(run.model_copy(update={"results": (run.results[0].model_copy(update={"pauses": (pause,)}),)}))
     assert (account.steps.count, account.step_us) == (2, pytest.approx(time_of(TRAINING)))
+
+
+def test_the_kernels_of_one_graph_launch_keep_their_order():
+    program = Program()
+    for _ in range(6):
+        launched = program.now
+        for kernel in TRAINING:
+            program.pause(0.137).ahead = program.now - launched + 5
+            program.launch([kernel])
+    account = program.account()
+    assert (account.steps.count, account.launches) == (5, len(TRAINING))
+    assert account.work["start"].is_monotonic_increasing
