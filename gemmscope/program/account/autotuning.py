@@ -9,9 +9,9 @@ from gemmscope.program.account.work import NO_FUNCTION
 from gemmscope.program.trace.spec import Trace
 
 # XLA checks each candidate's buffers, and Triton clears L2 before each timing.
-_XLA_CHECKS = re.compile(r"redzone|xla_\w*comparison|buffer_comparator|delay_?kernel", re.IGNORECASE)
+XLA_CHECKS = re.compile(r"redzone|xla_\w*comparison|buffer_comparator|delay_?kernel", re.IGNORECASE)
 _L2_FLUSH, _FLUSH_US = re.compile(r"FillFunctor<int>"), 10
-_TUNING_LAUNCHES, _FEWEST_TUNING_RUNS, _FEWEST_VARIANTS = 8, 20, 60
+TUNING_LAUNCHES, _FEWEST_TUNING_RUNS, _FEWEST_VARIANTS = 8, 20, 60
 
 
 def is_tuning(trace: Trace, rows: pd.DataFrame) -> np.ndarray:
@@ -22,8 +22,8 @@ def is_tuning(trace: Trace, rows: pd.DataFrame) -> np.ndarray:
             [at for at, function in enumerate(trace.functions) if pattern.search(function.name)]
         )
 
-    signs = np.flatnonzero(launches_of(_XLA_CHECKS) | (launches_of(_L2_FLUSH) & (rows["length"] > _FLUSH_US)))
-    is_near = np.diff(signs) <= _TUNING_LAUNCHES
+    signs = np.flatnonzero(launches_of(XLA_CHECKS) | (launches_of(_L2_FLUSH) & (rows["length"] > _FLUSH_US)))
+    is_near = np.diff(signs) <= TUNING_LAUNCHES
     if is_near.sum() < _FEWEST_TUNING_RUNS:
         return np.zeros(len(rows), bool)
     edges = np.bincount(signs[:-1][is_near], minlength=len(rows) + 1)

@@ -10,6 +10,7 @@ import pandas as pd
 from gemmscope.gpu import cubins, evidence
 from gemmscope.gpu.cupti import Record
 from gemmscope.gpu.names import tensor_use_by_name
+from gemmscope.program.account import autotuning
 from gemmscope.program.record.recording import Recording
 from gemmscope.program.trace.spec import Function
 
@@ -37,13 +38,20 @@ def _shares(recordings: Sequence[Recording]) -> pd.Series:
     parts = []
     for recording in recordings:
         kernels = np.sort(recording.kernels, order="start")
-        length = (kernels["end"] - kernels["start"]).astype(float)
+        length = np.where(_is_xlas_candidate(recording, kernels), 0.0, kernels["end"] - kernels["start"])
         late = np.where(np.arange(len(length)) >= 0.75 * len(length), length, 0)
         rows = pd.DataFrame({"name": kernels["name"], "registers": kernels["registers"], "all": length, "late": late})
         sums = rows.groupby(["name", "registers"], as_index=False).sum()
         parts.append(sums.assign(name=[recording.text(name) for name in sums["name"].tolist()]))
     sums = pd.concat(parts).groupby(["name", "registers"]).sum()
     return (sums / sums.sum().clip(lower=1)).max(axis=1).sort_values(ascending=False, kind="stable")
+
+
+def _is_xlas_candidate(recording: Recording, kernels: np.ndarray) -> np.ndarray:
+    """XLA's autotuner checks its buffers right after each one."""
+    checks = [name for name in np.unique(kernels["name"]) if autotuning.XLA_CHECKS.search(recording.text(int(name)))]
+    places, signs = np.arange(len(kernels)), np.flatnonzero(np.isin(kernels["name"], checks))
+    return np.r_[signs, np.inf][np.searchsorted(signs, places, side="right")] - places <= autotuning.TUNING_LAUNCHES
 
 
 def _chosen(examples: Sequence[Record], shares: Sequence[float]) -> Iterator[Record]:

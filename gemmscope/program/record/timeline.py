@@ -22,6 +22,8 @@ from gemmscope.program.trace.spec import MOST_PROGRESS, NO_GEMM, Function, Pause
 # By a kernel's symbol and its registers.
 Functions = Mapping[tuple[str, int], Function]
 _RANGE_LEVELS = 2
+# The bits of a node's id above these are its graph's.
+_NODE_BITS = 32
 
 
 def of(recording: Recording, known: Functions, cards: Sequence[Card]) -> tuple[Timeline, list[str]]:
@@ -109,7 +111,8 @@ def _kernels(recording: Recording, records: np.ndarray, cards: Sequence[Card]) -
 
 def _captured(nodes: np.ndarray, ran: np.ndarray) -> np.ndarray:
     """A graph runs copies of the nodes that were captured."""
-    clones = dict(nodes[nodes["original"] != 0][["id", "original"]].tolist())
+    copies, created = nodes[nodes["original"] != 0], nodes[nodes["original"] == 0]
+    clones = dict(copies[["id", "original"]].tolist())
     distinct, index = np.unique(ran, return_inverse=True)
 
     def original(node: int) -> int:
@@ -117,8 +120,28 @@ def _captured(nodes: np.ndarray, ran: np.ndarray) -> np.ndarray:
             node = clones[node]
         return node
 
+    launches = set(created["id"][created["stack"] != 0].tolist())
+    unannounced = np.setdiff1d(distinct[distinct != 0], nodes["id"]).tolist()
+    for graph, members in itertools.groupby(unannounced, key=lambda node: node >> _NODE_BITS):
+        children = _children(copies, graph)
+        found = {node: children.get(node, 0) for node in members}
+        # CUPTI does not promise this numbering, so it is believed only where it leads every kernel to a launch.
+        if all(original(child) in launches for child in found.values()):
+            clones |= found
     originals = np.array([original(node) for node in distinct.tolist()], np.uint64)
-    return _looked_up(nodes[nodes["original"] == 0], "id", originals)[index]
+    return _looked_up(created, "id", originals)[index]
+
+
+def _children(copies: np.ndarray, graph: int) -> dict[int, int]:
+    """Instantiating a graph copies its child graphs, such as XLA's cuBLAS calls, and numbers their nodes after its own.
+
+    From each such number to the one under which the copy was announced.
+    """
+    graphs = copies["id"] >> np.uint64(_NODE_BITS)
+    if not len(own := copies[graphs == graph]):
+        return {}
+    inner = copies[(graphs > graph) & (copies["thread"] == own["thread"][-1]) & (copies["time"] <= own["time"][-1])]
+    return dict(enumerate(inner["id"].tolist(), int(own["id"].max()) + 1))
 
 
 def _gemms(

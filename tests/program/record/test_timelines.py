@@ -8,7 +8,7 @@ import pytest
 
 from gemmscope.core.paths import APP_DIR
 from gemmscope.program.account.ledger import account_of
-from gemmscope.program.record import functions, recording, tracer
+from gemmscope.program.record import functions, recording, timeline, tracer
 from gemmscope.program.record.callers import Frame, caller_of
 from gemmscope.program.trace import figures, gemm_calls, pauses
 from gemmscope.program.trace.spec import NO_GEMM, TraceSpec
@@ -66,6 +66,21 @@ def test_a_graphs_gemm_is_counted_each_time_that_it_runs(traced):
     assert executions(run) == {(32, ""): 3} and set(run.results[0].graphed) == {1}
 
 
+@pytest.mark.parametrize(("ran", "captured"), [([0, 4, 5], [10, 21, 30]), ([0, 3, 5], [10, 0, 0])])
+def test_the_kernels_of_child_graphs_lead_back_to_their_capture(ran, captured):
+    """As CUPTI announces XLA's graph: a kernel, a child with a memset and a GEMM, and a child with a GEMM."""
+    launched, others = [10, 21, 30], [11, 12, 20]
+    copied = {50: 10, 60: 20, 61: 21, 51: 11, 70: 30, 52: 12}
+
+    def node(digits):
+        return (digits // 10 << 32) + digits % 10
+
+    rows = [(node(id), 0, 0, id in launched, 1) for id in (*launched, *others, *copied)]
+    rows += [(node(id), node(original), time, 0, 1) for time, (id, original) in enumerate(copied.items())]
+    found = timeline._captured(np.array(rows, recording.NODE), np.array([node(50 + id) for id in ran], np.uint64))
+    assert found["id"].tolist() == [node(id) for id in captured]
+
+
 def test_each_block_has_its_own_kernels_and_knows_a_graph_that_was_captured_before(plain):
     command = [sys.executable, "-m", "tests.program.record.traced.stand_in_blocks", plain.folder]
     done = subprocess.run(command, cwd=APP_DIR, capture_output=True, text=True, timeout=120)
@@ -111,6 +126,10 @@ def test_a_launch_bound_loop_is_sampled_and_its_step_is_that_of_the_pauses(trace
     assert 1000 <= account.step_us < 10_000
 
 
+def test_a_loop_whose_steps_the_agent_has_recorded_is_sampled_more_rarely(traced):
+    assert len(traced("context gemmscope_sample launch-bound").results[0].pauses) == 1
+
+
 def test_a_program_with_graphs_is_recorded_whole(traced):
     assert not traced("context capture launch-bound", GEMMSCOPE_TRACE_SAMPLED="1").results[0].pauses
 
@@ -140,6 +159,15 @@ def test_only_the_kernels_whose_time_matters_are_sure_to_be_disassembled(monkeyp
     monkeypatch.setattr(functions.evidence, "disassemblies_for", lambda record: 1)
     read = [name for (name, _), one in functions.described([found]).items() if one.unread != functions.NOT_READ]
     assert read[:2] == ["kernel301", "kernel300"] and len(read) == 48
+
+
+def test_xlas_candidates_have_no_share_in_the_time_that_decides_what_is_disassembled(tmp_path):
+    kernels = np.zeros(60, recording.KERNEL)
+    kernels["name"], kernels["start"] = [1, 2] * 20 + [3] * 20, np.arange(60) * 1000
+    kernels["end"] = kernels["start"] + np.where(kernels["name"] == 1, 900, 10)
+    texts = {1: b"gemm_fusion_dot", 2: b"RedzoneAllocatorKernelImpl", 3: b"loop_add_fusion"}
+    shares = functions._shares([recording.Recording(tmp_path, 0, kernels, 0, None, None, None, texts, {}, ())])
+    assert (shares["gemm_fusion_dot", 0], shares["loop_add_fusion", 0]) == (0, 1)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum { TRACE_LEVEL = 2, TRACE_MASK = 2 };
 typedef void log_callback(int level, const char *function, const char *message);
@@ -36,6 +37,21 @@ static void set_masks(void) {
         loggers[index].set_mask(recording || captures ? TRACE_MASK : 0);
 }
 
+// cuBLASLt dates each line with localtime, which looks for the time zone's file on every call. localtime_r does not.
+static struct tm *local_time(const time_t *time) {
+    static _Thread_local struct tm parts;
+    return localtime_r(time, &parts);
+}
+
+static uintptr_t replacement_of(const char *function) {
+    return strcmp(function, "localtime") ? 0 : (uintptr_t)local_time;
+}
+
+static int redirect_localtime(struct dl_phdr_info *file, size_t size, void *library) {
+    if (file->dlpi_addr == ((const struct link_map *)library)->l_addr) redirect_imports(file, replacement_of);
+    return 0;
+}
+
 static void attach(void *library) {
     struct logger logger = {dlsym(library, "cublasLtLoggerSetCallback"), dlsym(library, "cublasLtLoggerSetMask")};
     int (*set_file)(FILE *) = dlsym(library, "cublasLtLoggerSetFile");
@@ -50,6 +66,8 @@ static void attach(void *library) {
         // cuBLASLt also writes each line to a file. Where that fails at once, it saves the program a system call.
         static FILE *unwritable;
         if (!user_logs && (unwritable || (unwritable = fopen("/dev/null", "re")))) set_file(unwritable);
+        struct link_map *map;
+        if (!user_logs && !dlinfo(library, RTLD_DI_LINKMAP, &map)) each_library(redirect_localtime, map);
         logger.set_callback(on_log_line);
         loggers[logger_count++] = logger;
         set_masks();

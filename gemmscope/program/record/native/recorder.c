@@ -184,7 +184,10 @@ static void set_mode(enum mode next) {
 // For code inside the program. Each is in effect when it returns, and may be called before CUDA starts.
 EXPORTED void gemmscope_pause(void) { set_mode(PAUSED_MODE); }
 EXPORTED void gemmscope_resume(void) { set_mode(EVERY_LAUNCH); }
-EXPORTED void gemmscope_sample(void) { set_mode(SAMPLED); }
+EXPORTED void gemmscope_sample(void) {
+    sample_rarely();
+    set_mode(SAMPLED);
+}
 
 // For a process that traces itself. It starts paused. Returns -1, or else CUPTI's status of the subscription:
 // kernels are recorded without one, but not their code.

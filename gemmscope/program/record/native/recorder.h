@@ -52,6 +52,10 @@ void *open_loaded_library(const char *prefix, unsigned skipped);
 void describe_process(void);
 void describe_libraries_and_gpus(void);
 
+// imports.c
+typedef uintptr_t replacement(const char *function);  // 0 leaves the function as it is
+void redirect_imports(const struct dl_phdr_info *file, replacement *replacement_of);
+
 // table.c
 struct table {
     struct entry {
@@ -100,6 +104,7 @@ void count_captures(int change);
 
 // sampling.c
 enum state sampled_state(enum state current);
+void sample_rarely(void);
 
 // endings.c
 void catch_endings(void);

@@ -4,6 +4,8 @@
 // Each recorded stretch is twice as long as the last, so that a long step fits into one of them.
 #define FIRST_STRETCH_LAUNCHES 6000
 #define PAUSE_PER_STRETCH 4
+// Once the agent has recorded whole steps, a stretch only has to notice a change in the program.
+#define RARE_PAUSE_PER_STRETCH 19
 // Recording takes a few microseconds a launch, which is lost in a longer interval, or behind a busy GPU.
 #define LONGEST_INTERVAL_NS 100000
 #define BUSY_SHARE 0.85
@@ -12,6 +14,9 @@ static struct mark {
     uint64_t time, launches, kernels, kernel_ns, distinct_kernels;
 } since;
 static uint64_t stretch = FIRST_STRETCH_LAUNCHES;
+static atomic_uint pause_per_stretch = PAUSE_PER_STRETCH;
+
+void sample_rarely(void) { pause_per_stretch = RARE_PAUSE_PER_STRETCH; }
 
 static bool is_launch_bound(const struct mark *until) {
     if (until->kernels == since.kernels) return false;
@@ -28,7 +33,7 @@ enum state sampled_state(enum state current) {
         since = mark;
         return RECORDING;
     }
-    if (mark.launches - since.launches < (current == RECORDING ? stretch : PAUSE_PER_STRETCH * stretch)) return current;
+    if (mark.launches - since.launches < (current == RECORDING ? stretch : pause_per_stretch * stretch)) return current;
     bool pause = current == RECORDING && is_launch_bound(&mark);
     if (current == COUNTING) stretch *= 2;
     since = mark;
