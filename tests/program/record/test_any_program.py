@@ -1,6 +1,7 @@
 """On a GPU: a traced program behaves as it does alone, whatever its language and environment."""
 
 import importlib.util
+import json
 import os
 import shutil
 import subprocess
@@ -8,10 +9,12 @@ import sys
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from gemmscope.core.paths import APP_DIR
 from gemmscope.program.account.ledger import account_of
+from gemmscope.program.trace import pauses
 from gemmscope.program.trace.called import in_trace
 from gemmscope.runs import store
 
@@ -93,12 +96,17 @@ def test_pytorch_needs_nothing_of_ours_in_its_environment(traced):
 @needs_transformers
 @pytest.mark.alone
 def test_recording_costs_a_launch_bound_loop_little(traced):
-    def mean_ms(done):
-        return float(done.stdout.partition("mean ")[2].split()[0])
+    def decoded(command):
+        done, run = traced(SCRIPTS / "decode.py", command=command)
+        return pd.DataFrame(json.loads(done.stdout.partition("\n")[0])), run
 
-    alone_ms = mean_ms(subprocess.run([sys.executable, SCRIPTS / "decode.py"], capture_output=True, text=True))
-    done, run = traced(SCRIPTS / "decode.py", command="advise")
-    # The same loop differs by a tenth from one process to the next, which comes on top of the targets.
-    assert mean_ms(done) < 1.25 * alone_ms
-    assert account_of(run.spec.traced).step_us / 1000 == pytest.approx(alone_ms, rel=0.2)
-    assert mean_ms(traced(SCRIPTS / "decode.py")[0]) < 1.35 * alone_ms
+    times, _ = decoded("trace")
+    assert times["own"].sum() / times["twin"].sum() < 1.35
+    times, run = decoded("advise")
+    assert times["own"].sum() / times["twin"].sum() < 1.25
+    # The agent times the steps of its first pause, with the twin's turns in them. Two steps precede `times`.
+    trace = run.spec.traced.results[0]
+    first = next(index for index, step in enumerate(trace.steps) if pauses.is_paused_in(trace, step)) - 2
+    timed = times[first : first + 33].mean()
+    reported_ms = account_of(run.spec.traced, run.spec.untraced_us).step_us / 1000 - timed["away"]
+    assert reported_ms == pytest.approx(timed["twin"], rel=0.2)
