@@ -6,7 +6,7 @@ def test_the_sliders_set_the_layer(fake_gpu):
     control(app, "skew").set_value(1.5)
     settle(control(app, "streams").set_value(2).run())
     assert command(app) == "gemmscope experts cublas:bf16:256x1536x2048:groups=8:skew=1.5 --streams 2"
-    assert "rows in all, one grouped launch (wgmma) is fastest" in verdict(app)
+    assert "rows in all, one grouped launch (gemmscope.matmul) is fastest" in verdict(app)
 
 
 def test_groups_stand_on_the_other_pages_too(fake_gpu):

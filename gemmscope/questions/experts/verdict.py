@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from gemmscope.core import stats
+from gemmscope.core.gemm import Gemm
 from gemmscope.core.wording import counted, duration, figures, kernel_name, listed
 from gemmscope.questions.experts.spec import ExpertsRun, TimedWay, Way
 
@@ -23,9 +24,14 @@ def name(timed: TimedWay) -> str:
         "loop": "a loop on one stream",
         "streams": f"a loop on {gemm.streams} streams",
         "padded": "a padded batch",
-        "grouped": f"one grouped launch ({kernel_name(gemm.kernel)})",
+        "grouped": f"one grouped launch ({_launcher(gemm)})",
         "dense": "a dense GEMM of equal FLOPs",
     }[timed.way]
+
+
+def _launcher(gemm: Gemm) -> str:
+    """By the name that a program would call."""
+    return "gemmscope.matmul" if gemm.kernel == "wgmma" and gemm.dtype in ("f16", "bf16") else kernel_name(gemm.kernel)
 
 
 def ranked(run: ExpertsRun, clock: Clock) -> list[TimedWay]:
@@ -59,9 +65,10 @@ def _fastest(run: ExpertsRun) -> str:
     head = f"For {layer}, {name(best)} is fastest queued ahead, at {time}"
     if level:
         return f"{head}, with no measurable difference from {listed(map(name, level))}."
-    # Another grouped launch is the same advice, so the lead is over the best different way.
-    rival = next((other for other in others if other.way != best.way), others[0])
-    return f"{head}: {stats.ratio(queued(rival), queued(best)).times} the speed of {name(rival)}."
+    # Where the runner-up is another grouped launch, the lead over the best different way says what grouping gains.
+    rivals = [others[0], *[other for other in others if other.way != best.way][:1]]
+    leads = (f"{stats.ratio(queued(rival), queued(best)).times} the speed of {name(rival)}" for rival in rivals)
+    return f"{head}: {listed(dict.fromkeys(leads))}."
 
 
 def _from_python(run: ExpertsRun) -> str:

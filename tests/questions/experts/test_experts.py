@@ -55,7 +55,7 @@ def test_the_experiment_times_every_way_queued_ahead_and_from_python():
     assert table["eager_time_us"].tolist() == pytest.approx(table["time_us"].tolist(), rel=0.05)
     assert table["tflops"][2] == pytest.approx(500 * 100 / padded, rel=0.02)
     assert catalog.summary(run).verdict.startswith(
-        "For 8 experts with 4,000 rows in all, one grouped launch (wgmma) is fastest queued ahead"
+        "For 8 experts with 4,000 rows in all, one grouped launch (gemmscope.matmul) is fastest queued ahead"
     )
 
 
@@ -65,11 +65,12 @@ def test_a_way_that_is_refused_is_named_and_the_others_stand():
     assert "Left out, cublas:bf16:901x64x64:batch=8" in figures.charts(run)["ways"].layout.meta["notes"][1]
 
 
-def test_the_lead_is_over_the_best_different_way():
+def test_the_lead_is_over_the_runner_up_and_the_best_different_way():
     run = run_of(loop=(400, 1000), padded=(300, 300), cublas=(220, 220), wgmma=(200, 200), dense=(160, 160))
     assert figures.verdict(run) == (
         "For 8 experts with 4,000 rows in all, "
-        "one grouped launch (wgmma) is fastest queued ahead, at 200 µs: 1.50× the speed of a padded batch. "
+        "one grouped launch (gemmscope.matmul) is fastest queued ahead, at 200 µs: "
+        "1.10× the speed of one grouped launch (cuBLAS) and 1.50× the speed of a padded batch. "
         "From Python it has 5.00× the speed of a loop on one stream. "
         "The best time is 1.25× the time of a dense GEMM of equal FLOPs."
     )
@@ -80,8 +81,9 @@ def test_a_winner_that_needs_a_cuda_graph_is_not_recommended_for_python():
     bound = run.spec.gemm.moved_bytes / run.conditions.card.memory_gb_per_s / 1000
     assert figures.verdict(run) == (
         "For 8 experts with 4,000 rows in all, "
-        "a loop on 4 streams is fastest queued ahead, at 100 µs: 2.00× the speed of one grouped launch (wgmma). "
-        f"From Python, one grouped launch (wgmma) has 5.00× its speed. "
+        "a loop on 4 streams is fastest queued ahead, at 100 µs: "
+        "2.00× the speed of one grouped launch (gemmscope.matmul). "
+        f"From Python, one grouped launch (gemmscope.matmul) has 5.00× its speed. "
         f"The best time is {100 / bound:.2f}× the memory bound."
     )
     assert figures.charts(run)["ways"].data[-1].x == pytest.approx((bound, bound))
