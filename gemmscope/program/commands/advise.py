@@ -97,9 +97,13 @@ def _replay(subject: advising.Subject, common: Common, *, recorded_now: bool = F
             _show_run(subject.earlier, csv=common.csv)
             return
         print(f"Warning: no saving is measured, since there is no GPU to use: {printable(str(error))}", file=sys.stderr)
-    except (MeasurementError, Refusal):
+    except (MeasurementError, Refusal) as error:
         _save_without_replays(spec, common.output, recorded_now)
-        raise
+        if not spec.trials:
+            raise
+        # The trials took minutes, and stand without the replays.
+        _show(analysis.advise(spec), None, csv=common.csv)
+        raise type(error)(f"the trials are shown without replays: {error}") from None
     _save_without_replays(spec, common.output, recorded_now)
     _show(analysis.advise(spec), None, csv=common.csv)
 

@@ -2,6 +2,8 @@ import pytest
 
 import gemmscope
 from gemmscope import catalog
+from gemmscope.core import paths
+from gemmscope.core.base import MeasurementError
 from gemmscope.doctor.checks import Finding, NoGpu
 from gemmscope.runs import store
 from tests.example_runs import HOSTILE, released
@@ -68,3 +70,12 @@ def test_python_advises_on_a_trace_without_a_gpu_and_its_run_reads_back(monkeypa
     assert gemmscope.load(tmp_path / "a.json").verdict == result.verdict
     with pytest.raises(ValueError, match="is read, not run"):
         gemmscope.advise(tmp_path / "t.json", "--steps", 3)
+
+
+def test_trials_are_shown_though_the_replays_are_stopped(cli, monkeypatch):
+    def stopped(*_, **__):
+        raise MeasurementError("stopped")
+
+    monkeypatch.setattr("gemmscope.program.commands.advise.execute", stopped)
+    status, out, err = cli("advise", paths.RECORDED_DIR / "advise-try-resnet.json")
+    assert status == 1 and "Paste before" in out and "the trials are shown without replays: stopped" in err
