@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 from gemmscope.core.run import Run
 from gemmscope.core.wording import capitalised, duration, shortened
 from gemmscope.present.frame import finish, lines
-from gemmscope.present.style import BLUE, ORANGE, SKY
+from gemmscope.present.style import ORANGE, PURPLE, SKY
 from gemmscope.present.timeline import time_unit
 from gemmscope.program.advise.change import GEMM_TIME, Change
 from gemmscope.program.advise.verdict import Advice
@@ -19,7 +19,7 @@ _MOST_ROWS, _LABEL_LETTERS = 7, 27
 _SLATE = "#6B7280"
 _STYLES: dict[str, dict[str, object]] = {
     "time": {"color": _SLATE},
-    "saved in a trial": {"color": BLUE},
+    "saved in a trial": {"color": PURPLE},
     "saved in a replay": {"color": SKY},
     "at stake, not measured": {
         "color": ORANGE,
@@ -136,7 +136,7 @@ def _beside(bar: _Bar, longest_us: float, unit_us: float) -> dict[str, object]:
         return {"x": bar.to_us / unit_us, "xanchor": "left", "xshift": 4}
     # In a narrow chart the words are longer than the bar, and must not end up white on the page's white.
     colour = _STYLES[bar.series]["color"]
-    ink = {"font_color": "white" if colour in (_SLATE, BLUE) else "#1F2430", "bgcolor": colour, "borderpad": 0}
+    ink = {"font_color": "white" if colour == _SLATE else "#1F2430", "bgcolor": colour, "borderpad": 0}
     return {"x": bar.to_us / unit_us, "xanchor": "right", "xshift": -4} | ink
 
 

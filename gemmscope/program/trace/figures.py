@@ -59,7 +59,7 @@ def kernel_table(run: TraceRun) -> Table:
     columns = [
         Column("kernel_name", "Kernel"),
         Column("launches", "Launches"),
-        Column("time_us", "Time (µs)", "%.1f"),
+        Column("time_us", "Total (µs)", "%.1f"),
         Column("percent", "Share (%)", "%.1f"),
         Column("tensor_cores", "Tensor cores"),
         Column("instructions", "SASS instructions"),
@@ -99,7 +99,7 @@ def _process_table(trace: Trace) -> Table:
         {
             "Process": [process.name for process in trace.processes],
             "Launches": [len(own) for own in members],
-            "Time (µs)": [own["length"].sum() for own in members],
+            "Total (µs)": [own["length"].sum() for own in members],
             "In GEMMs (µs)": [own["length"][own["gemm"] != NO_GEMM].sum() for own in members],
         }
     )

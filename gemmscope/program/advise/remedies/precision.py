@@ -35,7 +35,7 @@ class Tf32(GemmRemedy):
     def explain(self, option: Option, saving: Saving, program: Program) -> Change:
         why = "FP32 runs on the CUDA cores, and TF32 on the tensor cores."
         if not all(padding.is_aligned(call.gemm) for call in option.variants):
-            why += " Their rows are not all aligned, which costs TF32 more, so run advise again afterwards."
+            why += " Some have unaligned rows, which costs TF32 more, so run advise again afterwards."
         how = program.advice_for(
             PyTorch='torch.set_float32_matmul_precision("high").',
             JAX='jax.config.update("jax_default_matmul_precision", "tensorfloat32").',
