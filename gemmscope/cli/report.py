@@ -17,7 +17,7 @@ from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.trace.spec import TraceRun
 from gemmscope.runs import perfetto, saved, store
 from gemmscope.runs import report as reports
-from gemmscope.terminal.execute import RUN_HELP, spare_inputs, warn_if_named_csv
+from gemmscope.terminal.execute import RUN_HELP, refuse_a_picture, spare_inputs, warn_if_named_csv
 
 
 def report(
@@ -35,6 +35,7 @@ def report(
     if trace and (csv or account):
         raise Refusal(f"choose one of {'--csv' if csv else '--account'} and --perfetto")
     spare_inputs(output, run)
+    refuse_a_picture(output)
     opened, problems = saved.find(run), list[str]()
     if trace:
         text = perfetto.to_trace(opened)

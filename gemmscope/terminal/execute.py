@@ -86,6 +86,11 @@ def require_writable(output: Path | None) -> None:
         raise Refusal(f"the folder {folder} cannot be written")
 
 
+def refuse_a_picture(output: Path | None) -> None:
+    if output and output.suffix.lower() in (".png", ".jpg", ".jpeg", ".svg", ".pdf"):
+        raise Refusal("a report is HTML. For a picture, open the run in the dashboard and press Save image")
+
+
 def warn_if_named_csv(output: Path, holds: str, remedy: str = "give --csv") -> None:
     if output.suffix.lower() == ".csv":
         print(f"Warning: {output} holds {holds}, whatever its name. For a table, {remedy}.", file=sys.stderr)

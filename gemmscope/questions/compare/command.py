@@ -11,7 +11,13 @@ from gemmscope.present import spreadsheet
 from gemmscope.questions.compare import comparison
 from gemmscope.questions.compare.verdict import DRIFT
 from gemmscope.runs import store
-from gemmscope.terminal.execute import RUN_HELP, spare_inputs, tolerating_a_closed_pipe, warn_if_named_csv
+from gemmscope.terminal.execute import (
+    RUN_HELP,
+    refuse_a_picture,
+    spare_inputs,
+    tolerating_a_closed_pipe,
+    warn_if_named_csv,
+)
 
 
 def compare(
@@ -34,6 +40,7 @@ def compare(
     """
     names = [a, b, *(more or [])]
     spare_inputs(output, *names)
+    refuse_a_picture(output)
     result = comparison.compare(*names, noise=noise)
     if output:
         store.write(output, result.report().encode())

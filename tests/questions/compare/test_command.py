@@ -222,3 +222,9 @@ def test_each_of_seven_series_has_its_own_colour():
     runs = (store.recorded("sweep")[f"sweep-square-{gpu}"] for gpu in ("h100", "h200"))
     curves = comparison.charts(matching.compare(*runs))["overlay-1"].data
     assert len({curve.line.color for curve in curves if curve.legendgroup}) == 7
+
+
+@pytest.mark.parametrize("command", [["report", "gemm-cublas"], ["compare", "gemm-cublas", "gemm-cublas"]])
+def test_no_html_is_written_under_a_pictures_name(cli, tmp_path, command):
+    status, _, err = cli(*command, "-o", tmp_path / "team.png")
+    assert status == 2 and "Save image" in err and not (tmp_path / "team.png").exists()
