@@ -9,8 +9,8 @@ from gemmscope.program.trace.builder import Timeline
 from gemmscope.program.trace.pauses import RECORDER_LAUNCH_US
 
 _LAUNCH_NS = 1000 * RECORDER_LAUNCH_US
-# A longer gap is other work on the host, such as starting up.
-_LONGEST_GAP_NS = 10**6
+# A longer gap is other work on the host: starting up or, where it recurs between known kernels, a part of the loop.
+_LONGEST_GAP_NS, _RECURRING = 10**6, 20
 _FEWEST_LAUNCHES, _MATTERS = 1000, 0.1
 
 
@@ -35,4 +35,7 @@ def _added(timelines: Sequence[Timeline]) -> float:
     # A kernel that was queued long before it began was not held up by its launch.
     is_waited_for = (starts - kernels["launched_ns"].to_numpy() < 10 * _LAUNCH_NS) & ~kernels["graphed"].to_numpy()
     added_ns = np.minimum(gaps, _LAUNCH_NS)[is_waited_for[1:]].sum()
-    return float(added_ns / max(reach[-1] - starts[0] - gaps[gaps > _LONGEST_GAP_NS].sum(), 1))
+    is_long = gaps > _LONGEST_GAP_NS
+    in_the_loop = gaps[is_long & kernels["function"].duplicated().to_numpy()[1:]]
+    host_ns = len(in_the_loop) * np.median(in_the_loop) if len(in_the_loop) >= _RECURRING else 0
+    return float(added_ns / max(reach[-1] - starts[0] - gaps[is_long].sum() + host_ns, 1))

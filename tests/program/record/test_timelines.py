@@ -4,13 +4,15 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gemmscope.core.paths import APP_DIR
 from gemmscope.program.account.ledger import account_of
-from gemmscope.program.record import functions, recording, timeline, tracer
+from gemmscope.program.record import cost, functions, recording, timeline, tracer
 from gemmscope.program.record.callers import Frame, caller_of
 from gemmscope.program.trace import figures, gemm_calls, pauses
+from gemmscope.program.trace.builder import Timeline
 from gemmscope.program.trace.spec import NO_GEMM, TraceSpec
 from gemmscope.program.trace.verdict import of_process
 from gemmscope.runs import store
@@ -142,6 +144,14 @@ def test_a_process_that_only_copies_is_listed_beside_one_that_computes(traced):
 
 def test_a_trace_of_every_launch_says_what_recording_may_have_cost(traced):
     assert "Recording slows the host" in figures.verdict(traced("context launch-bound"))
+
+
+@pytest.mark.parametrize(("host_phases", "warned"), [(2, True), (50, False)])
+def test_recording_is_not_blamed_in_a_loop_that_mostly_computes_on_the_host(host_phases, warned):
+    launches = np.arange(2000)
+    starts = 20_000 * launches + 10**7 * (launches * host_phases // len(launches))
+    kernels = pd.DataFrame({"start_ns": starts, "end_ns": starts + 2000, "launched_ns": starts - 5000})
+    assert bool(list(cost.notes([Timeline([], kernels.assign(function=0, graphed=False))]))) == warned
 
 
 def test_a_loop_that_keeps_the_gpu_busy_is_recorded_whole(traced):
