@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The commands that made data/runs/. Run it from the repository's root on an idle GPU to record them afresh.
-# All ran on an H100 but the last, which ran on an H200.
+# All ran on an H100 but those after the last blank line, which ran on an H200.
 set -e
 
 gemmscope overlap wgmma:f16:4096 simt:f32:4096 --match --curve --stamps -o data/runs/overlap-f16-f32.json
@@ -61,3 +61,7 @@ gemmscope experts cublas:bf16:256x1536x2048:groups=128 -o data/runs/experts-deco
 gemmscope bench -o data/runs/bench-h100.json
 
 gemmscope sweep cublas:f16 wgmma:f16 mma:f16 wmma:f16 hybrid:f32 cublas:f32 simt:f32 --sizes 128..8192 -o data/runs/sweep-square-h200.json
+nvcc -O2 examples/native.cu -lcublas -lcusolver -o native
+gemmscope trace -o data/runs/trace-native.json ./native
+rm native
+gemmscope trace -o data/runs/trace-magma.json examples/magma_lu.py
