@@ -47,12 +47,13 @@ __device__ inline void add_k_tile(Shared& shared, Reader& reader, Epilogue& epil
         if (last) reader.commit<true>();
         else ptx::wgmma_commit();
 
-        // While the tensor cores work. The factors must be read before the stage is released.
+        // While the tensor cores work. Every lane must have read its factors, and the queue, before one releases the stage.
         if (FIRST && last) epilogue.flush();
         float scale[SPANS][2];
 #pragma unroll
         for (int i = 0; i < 2 * SPANS; ++i)
             scale[i / 2][i % 2] = BY_BLOCK ? factors.rows[warp][lane_index() / 4][i % 2] * factors.spans[i / 2] : 1;
+        if ((BY_BLOCK || GROUPED) && last) __syncwarp();
         reader.finish(run, last);
 
 #pragma unroll
@@ -63,11 +64,6 @@ __device__ inline void add_k_tile(Shared& shared, Reader& reader, Epilogue& epil
         }
         ptx::pin(run);
     }
-}
-
-// A group's last tile may have no rows for this warp's warpgroup, which then leaves the tensor cores to the others.
-__device__ inline bool has_no_rows(const Tile& tile, int warp) {
-    return GROUPED && (CONSUMERS > 1 || CLUSTER_M > 1) && __any_sync(~0u, tile.row + warp / 4 * 64 >= tile.row_end);
 }
 
 __device__ inline void consume(const Problem& p, const Scales& scales, Shared& shared, const ptx::TensorMap& c, int warp) {

@@ -37,7 +37,7 @@ _HYBRID = np.dtype(
 )
 
 # kernels/common/problem.cuh
-_GROUPS = np.dtype([("ends", "u8"), ("count", "u4"), ("columns", _DIVISOR)], align=True)
+_GROUPS = np.dtype([("ends", "u8"), ("claims", "u8"), ("count", "u4"), ("columns", _DIVISOR)], align=True)
 PROBLEM = np.dtype(
     [(name, _MATRIX) for name in "abc"]
     + [("stamps", np.dtype("u8"))]

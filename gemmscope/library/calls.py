@@ -125,7 +125,7 @@ class Call:
         if self._product is None and runtime.driverGetVersion() < _FIRST_DRIVER_TO_LOAD_UNDER_CAPTURE:
             _refuse_capture(stream)
         scratch = counters = 0
-        if self._scratch_bytes:
+        if self._scratch_bytes or self._counter_bytes:
             capturing = _is_capturing(stream)
             if keep_scratch and self._fits_workspace and not capturing:
                 _memory, scratch = _state.workspace(self._library, self._device, stream)

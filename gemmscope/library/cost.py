@@ -88,8 +88,8 @@ class PipelineCosts(NamedTuple):
 
 
 _WGMMA = TmaCosts()
-# Tiles that load much for their arithmetic lose more with groups than without.
-_GROUPED_16_BIT = _WGMMA._replace(crowded_row=0.0008)
+# Tiles that load much for their arithmetic lose more with groups than without, and finding a tile takes longer.
+_GROUPED = _WGMMA._replace(crowded_row=0.0008, next_tile=1)
 _HYBRID = TmaCosts(
     launch=3.11, cluster_launch=0.24, k_tile_per_area=0.38, power=0.264, shared_memory_row=0.00104,
     loaded_row=0.00125, crowded_row=0, received_row=0.000329, latency=1.18, cluster_latency=0.777,
@@ -156,8 +156,8 @@ def estimated_us(plan: Plan) -> float:
 
 
 def costs_of(plan: Plan) -> TmaCosts | PipelineCosts:
-    if plan.variant.grouped and plan.variant.dtype != "fp8":
-        return _GROUPED_16_BIT
+    if plan.variant.grouped:
+        return _GROUPED
     if plan.variant.tma:
         return _HYBRID if plan.fallback else _WGMMA
     return _MMA_F64 if plan.variant.source == "mma_f64.cu" else _PIPELINE

@@ -69,13 +69,10 @@ def _wgmma_tilings() -> Iterator[Tiling]:
 
 
 def _wgmma_grouped_tilings() -> Iterator[Tiling]:
-    """Wide tiles are for training, and narrow ones for decode.
-
-    Tiles of 128×128 and 128×192 and clusters along N gained a few percent at best, and took up to 1.6 times as long.
-    """
-    yield warpgroup_tiling(128, 256, cluster=2)
-    yield warpgroup_tiling(128, 256)
-    yield from (warpgroup_tiling(64, n) for n in (256, 128, 64, 32))
+    """Wide tiles are for training, and narrow ones for decode. A cluster along M would waste more of a group's end."""
+    yield warpgroup_tiling(128, 256, cluster_n=2)
+    yield from (warpgroup_tiling(128, n) for n in (256, 128))
+    yield from (warpgroup_tiling(64, n) for n in (256, 128, 64))
 
 
 def _fp8_tilings() -> Iterator[Tiling]:
@@ -95,9 +92,8 @@ def _fp8_tilings() -> Iterator[Tiling]:
 
 def _fp8_grouped_tilings() -> Iterator[Tiling]:
     tiling = functools.partial(warpgroup_tiling, k=128)
-    yield tiling(128, 256, cluster=2)
-    yield from (tiling(128, n) for n in (256, 64))
-    yield from (tiling(64, n) for n in (192, 128, 64, 32))
+    yield tiling(128, 256)
+    yield from (tiling(64, n) for n in (192, 128, 64))
 
 
 # hybrid's plain FP32. Each accumulator takes two registers.

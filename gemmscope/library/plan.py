@@ -23,6 +23,8 @@ _MOST_STREAMED_WAVES = 8
 _MOST_SHARES_PER_LAST_TILE = 4
 # By the blocks in a cluster. The GPCs differ from one H100 to the next, so these are on the safe side.
 _SMS_LEFT_BY_CLUSTERS = {4: 12, 8: 20}
+# With groups. In so few waves the blocks cannot drift far apart, and a call needs no counter.
+_MOST_WAVES_IN_TURNS = 2
 _LEAST_TRANSPOSED_SIDE = 128
 # With a shorter K SGEMM rounds too seldom for the parts to match it, and a longer one overflows an int as parts.
 _HYBRID_DEPTHS = range(128, 2**29)
@@ -98,7 +100,10 @@ def options(gemm: Gemm, sms: int, capability: Capability) -> Iterator[Plan]:
     """Every way that is worth an estimate."""
     if gemm.groups:
         grouped = grouped_variants(gemm.kernel, gemm.dtype, gemm.layout, capability)
-        yield from (whole(gemm, build, sms, capability) for build in grouped if sms % build.tiling.cluster_blocks == 0)
+        for build in grouped:
+            if sms % build.tiling.cluster_blocks == 0:
+                in_turns = whole(gemm, build, sms, capability)
+                yield dataclasses.replace(in_turns, claims=in_turns.tiles > _MOST_WAVES_IN_TURNS * sms)
         return
     fitting = variants(gemm.kernel, gemm.dtype, gemm.layout, capability, gemm.slim)
     family = FAMILIES[gemm.kernel]

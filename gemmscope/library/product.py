@@ -230,6 +230,8 @@ class Product:
             self._describe_hybrid(problem["hybrid"], self._plan.fallback)
         if variant.grouped:
             self._link(problem["groups"]["ends"], _Place(_ENDS))
+        if plan.claims:
+            self._link(problem["groups"]["claims"], _Place(_COUNTERS))
         if variant.stream_k:
             self._link(problem["stream"]["partials"], self._scratch["partial"])
             self._link(problem["stream"]["arrivals"], _Place(_COUNTERS))
@@ -291,7 +293,7 @@ def _problem(plan: Plan, operands: tuple[_Operand, ...]) -> np.ndarray:
     order = bands(rows // tiling.cluster, columns // tiling.cluster_n, tiling.band)
     k_tiles = plan.streamed_tiles // tiling.cluster_blocks * plan.k_tiles
     stream = 0, 0, plan.whole_tiles, k_tiles, divisor(plan.k_tiles), divisor(plan.share_length or 1)
-    groups = 0, gemm.groups or 0, divisor(columns // tiling.cluster_n)
+    groups = 0, 0, gemm.groups or 0, divisor(columns // tiling.cluster_n)
     return np.array([(*matrices, 0, *sizes, order, 0, stream, 0, groups)], PROBLEM)
 
 

@@ -38,6 +38,8 @@ class Plan:
     """Stream-K: the K tiles in one share."""
     fallback: "Plan | None" = None
     """hybrid: the launch that computes again, in plain FP32, what FP16 parts may not hold."""
+    claims: bool = False
+    """With groups: the blocks claim their tiles as they go. See kernels/common/tile_queue.cuh."""
 
     @property
     def oriented(self) -> Gemm:
@@ -178,7 +180,9 @@ class Plan:
 
     @property
     def counter_bytes(self) -> int:
-        """Stream-K's counters, one for each warp of each tile. They must start at zero, and are left so."""
+        """That of the claims, or stream-K's, one for each warp of each tile. They start at zero, and are left so."""
+        if self.claims:
+            return 4
         own = 4 * self.streamed_tiles * self.variant.tiling.warps_m * self.variant.tiling.warps_n
         return max(own, self.fallback.counter_bytes) if self.fallback else own
 

@@ -15,8 +15,8 @@ _KIB = 1024
 _REGISTERS_PER_SM = 65536
 # Of a stage's two barriers, and of an element of C on its way through shared memory.
 _BARRIER_BYTES, _STAGED_BYTES = 16, 2
-# `GroupIndex` in kernels/common/groups.cuh.
-_GROUP_INDEX_BYTES = 136
+# `GroupIndex` in kernels/common/groups.cuh: its own, and for each stage those of its queue.
+_GROUP_INDEX_BYTES, _QUEUE_SLOT_BYTES = 152, 16
 # The most that one block may ask for. GPUs that are not listed get the least of any since 8.0.
 _SHARED_LIMITS = {
     (7, 0): 96,
@@ -118,7 +118,9 @@ class Variant:
         staging = tiling.warps_m * 8 * tiling.n * _STAGED_BYTES if self.family.tma_stores else 0
         # `StageFactors` in kernels/common/fp8_scales.cuh.
         factors = 4 * tiling.m + 16 * -(-tiling.n // math.gcd(tiling.n, BLOCK) // 4) if self.dtype == "fp8" else 0
-        behind = tiling.stages * (_BARRIER_BYTES + factors) + (_GROUP_INDEX_BYTES if self.grouped else 0)
+        behind = tiling.stages * (_BARRIER_BYTES + factors)
+        if self.grouped:
+            behind += _GROUP_INDEX_BYTES + tiling.stages * _QUEUE_SLOT_BYTES
         # The ring is aligned to 1 KiB.
         return ring + sum(-(-size // _KIB) * _KIB for size in (staging, behind))
 

@@ -4,6 +4,7 @@
 // a new row of tiles. One warp counts those rows as the kernel starts, and after that any thread can place any tile.
 #pragma once
 #include "common/problem.cuh"
+#include "common/tile_queue.cuh"
 
 // Offsets that fall, or leave the matrix, give wrong groups but never an access outside it.
 struct Group {
@@ -30,8 +31,9 @@ class GroupIndex {
 
 public:
     u32 tiles;
-    // The fewest blocks that need no more waves. A last wave of a few blocks could not keep DRAM busy.
+    // With fixed turns, the fewest that need no more waves. A last wave of a few blocks could not keep DRAM busy.
     u32 blocks;
+    TileQueue queue;
 
     // By one whole warp.
     __device__ void build(const Problem& p) {
@@ -49,7 +51,8 @@ public:
             const u32 clusters = min(u64(through) * p.groups.columns.value, u64(0x7fffffff / CLUSTER));
             const u32 waves = ceil_div(max(clusters, 1), gridDim.x / CLUSTER);
             tiles = clusters * CLUSTER;
-            blocks = (clusters + waves - 1) / waves * CLUSTER;
+            blocks = p.groups.claims ? min(tiles, gridDim.x) : (clusters + waves - 1) / waves * CLUSTER;
+            queue.set_up();
         }
     }
 
@@ -69,8 +72,10 @@ public:
             group = Group(p, ++number);
         }
 
-        const u32 band = (row_of_tiles - before) / BAND, in_band = cluster - (before + band * BAND) * columns;
-        const u32 height = min(group.rows_of_tiles() - band * BAND, BAND), step = in_band / height;
+        // The last band takes up to half a band more, since a low one would read all of B for little arithmetic.
+        const u32 last_band = max((group.rows_of_tiles() + BAND / 2) / BAND, 1) - 1;
+        const u32 band = min((row_of_tiles - before) / BAND, last_band), in_band = cluster - (before + band * BAND) * columns;
+        const u32 height = band == last_band ? group.rows_of_tiles() - band * BAND : BAND, step = in_band / height;
         Tile tile = {};
         tile.row = group.start + ((band * BAND + in_band - step * height) * CLUSTER_M + rank % CLUSTER_M) * TILE_M;
         tile.column = ((band % 2 ? columns - 1 - step : step) * CLUSTER_N + rank / CLUSTER_M) * TILE_N;

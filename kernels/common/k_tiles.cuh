@@ -57,12 +57,12 @@ template <class Target> struct KTileCopier {
             ptx::copy_async<sizeof(Element)>(to + i, from + i * sizeof(Element), wanted && i < room);
     }
 
-    // The K tile that starts at k = `start`, with zeros from k = `end` on. It reads nothing past the end of a row.
+    // The K tile that starts at k = `start`, with zeros from k = `end` on.
     __device__ void copy_ragged(Target& k_tile, int start, int end) const {
 #pragma unroll
         for (int i = 0; i < COUNT; ++i) {
             const int left = end - start - int(K_MAJOR ? column : row + i * ROW_STEP);
-            const int count = left <= 0 || !inside(i) ? 0 : min(K_MAJOR ? left : room, VECTOR);
+            const int count = left <= 0 || !inside(i) ? 0 : K_MAJOR ? min(left, VECTOR) : VECTOR;
             const char* from = source + i * ROW_STEP * stride + start * (K_MAJOR ? sizeof(Element) : stride);
             if constexpr (INPUTS_ALIGNED) ptx::copy_part_async(target(k_tile, i), from, count * sizeof(Element));
             else copy_elements(target(k_tile, i), from, count);
@@ -71,8 +71,7 @@ template <class Target> struct KTileCopier {
 
     __device__ void stop() { room = 0; }
 
-    // One of `parts` shares of the next whole K tile. Its vectors may reach into a row's padding, which the last row
-    // need not have: that one is left to copy_ragged.
+    // One of `parts` shares of the next whole K tile.
     __device__ void copy_next(Target& k_tile, int part, int parts) {
 #pragma unroll
         for (int i = 0; i < COUNT; ++i) {

@@ -55,6 +55,7 @@ struct StreamK {
 // See groups.cuh.
 struct Groups {
     const int* ends;  // the row after each group's last
+    u32* claims;      // counts the tiles that blocks have claimed, and is zero between launches; null for fixed turns
     u32 count;
     Divisor columns;  // of tiles; a cluster's count as one
 };

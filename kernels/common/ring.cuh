@@ -145,15 +145,23 @@ __device__ inline void produce(const Problem& p, Ring& ring, const OperandMaps& 
         const LoaderA a(a_maps, tile.row, tile.row_end, across);
         const TileB::Loader b(b_maps, tile.column, p.n, down);
         const int bytes = a.bytes() + b.bytes();
+        u32 k = tile.k_start;
+        const auto load_until = [&](u32 end) {
 #pragma unroll 1
-        for (u32 k = tile.k_start; k < tile.k_start + tile.k_length; k += TILE_K, cursor.advance()) {
-            Stage& stage = ring.stages[cursor.stage];
-            ptx::Barrier& filled = ring.filled[cursor.stage];
-            ring.emptied[cursor.stage].wait(cursor.parity ^ 1);
-            filled.arrive_expecting(bytes);
-            a.load(stage.a, filled, tile.input, k, row_blocks);
-            b.load(stage.b, filled, tile.group, k, column_blocks);
-        }
+            for (; k < end; k += TILE_K, cursor.advance()) {
+                Stage& stage = ring.stages[cursor.stage];
+                ptx::Barrier& filled = ring.filled[cursor.stage];
+                ring.emptied[cursor.stage].wait(cursor.parity ^ 1);
+                filled.arrive_expecting(bytes);
+                a.load(stage.a, filled, tile.input, k, row_blocks);
+                b.load(stage.b, filled, tile.group, k, column_blocks);
+            }
+        };
+        // As late as lets the last K tiles hide the wait for the answer.
+        if constexpr (GROUPED) load_until(max(tile.k_length - STAGES * TILE_K, 0));
+        const u32 claimed = schedule.claim();
+        load_until(tile.k_start + tile.k_length);
+        schedule.announce(claimed);
         schedule.advance();
         if (!schedule.has_tile()) break;
         tile = schedule.tile();
@@ -230,6 +238,11 @@ public:
         cursor.stage -= k_tiles;
     }
 };
+
+// A group's last tile may have no rows for this warp's warpgroup, which then leaves the tensor cores to the others.
+__device__ inline bool has_no_rows(const Tile& tile, int warp) {
+    return GROUPED && (CONSUMERS > 1 || CLUSTER_M > 1) && __any_sync(~0u, tile.row + warp / 4 * 64 >= tile.row_end);
+}
 
 #if CLUSTER_M * CLUSTER_N > 1
 #define IN_CLUSTERS __cluster_dims__(CLUSTER, 1, 1)

@@ -10,12 +10,16 @@
 static_assert(!GROUPED || !(SPLIT_K || STREAM_K || TRANSPOSED));
 
 // A block takes every blocks()-th index below tiles(): first whole tiles, and with stream-K then a share.
+// With groups it may instead claim each tile after its first: see tile_queue.cuh.
 class Schedule {
     const Problem& p;
     u32 done = 0;  // K tiles of the share
+    u32 turn = 0;  // tiles claimed
 
     __device__ u32 tiles() const { return GROUPED ? group_index().tiles : p.tiles; }
     __device__ u32 blocks() const { return GROUPED ? group_index().blocks : gridDim.x; }
+    __device__ bool claims() const { return GROUPED && p.groups.claims; }
+    __device__ bool makes_claims() const { return claims() && blockIdx.x % CLUSTER == 0; }
     __device__ bool in_share() const { return STREAM_K && index >= p.stream.whole_tiles; }
     __device__ u32 share() const { return (index - p.stream.whole_tiles) / CLUSTER; }
     // These three count K tiles from the start of the first share.
@@ -34,8 +38,15 @@ public:
     __device__ bool starts_index() const { return done == 0; }
     __device__ bool is_last() const { return !share_goes_on() && index + blocks() >= tiles(); }
 
+    // The producer calls these two once in each tile. So there are as many claims as tiles, and the last wraps to zero.
+    __device__ u32 claim() const { return makes_claims() ? atomicInc(p.groups.claims, tiles() / CLUSTER - 1) : 0; }
+    __device__ void announce(u32 claimed) const {
+        if (makes_claims()) group_index().queue.tell(turn, blocks() + claimed * CLUSTER);
+    }
+
     __device__ void advance() {
-        if (share_goes_on()) done += k_tiles();
+        if (claims()) index = group_index().queue.hear(turn++);
+        else if (share_goes_on()) done += k_tiles();
         else index += blocks(), done = 0;
     }
 

@@ -34,6 +34,16 @@ struct Barrier {
                      "r"(rank) : "memory");
     }
 
+    // The same, with a value for that block's twin of `word`, which has landed when the phase ends.
+    __device__ void deliver_in_block(int rank, u32& word, u32 value) {
+        asm volatile("{ .reg .b32 twin, target;"
+                     "  mapa.shared::cluster.u32 twin, %0, %1;"
+                     "  mapa.shared::cluster.u32 target, %2, %1;"
+                     "  mbarrier.arrive.expect_tx.shared::cluster.b64 _, [twin], 4;"
+                     "  st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [target], %3, [twin]; }"
+                     ::"r"(shared_address(this)), "r"(rank), "r"(shared_address(&word)), "r"(value) : "memory");
+    }
+
     // Waits for the end of the phase with this parity. On a new barrier, parity 1 counts as ended.
     __device__ void wait(u32 parity) {
         asm volatile("{ .reg .pred ended;"

@@ -12,9 +12,10 @@ __device__ inline void copy_part_async(void* target, const void* source, int byt
                  "l"(source), "r"(bytes) : "memory");
 #else
     using Words = Pack<u32, 4>;
-    *static_cast<Words*>(target) = bytes == 16 ? *static_cast<const Words*>(source) : Words{};
-#pragma unroll 1
-    for (int i = 0; i < bytes % 16; ++i) static_cast<char*>(target)[i] = static_cast<const char*>(source)[i];
+    Words words = bytes ? *static_cast<const Words*>(source) : Words{};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) words[i] &= __funnelshift_lc(~0u, 0, max(8 * bytes - 32 * i, 0));
+    *static_cast<Words*>(target) = words;
 #endif
 }
 

@@ -1,5 +1,6 @@
 """Grouped GEMMs on the GPU, against NumPy in FP64."""
 
+import dataclasses
 import random
 from types import SimpleNamespace
 from unittest import mock
@@ -103,13 +104,15 @@ def test_any_number_of_groups(groups):
 def test_the_offsets_need_not_be_those_that_were_planned_for():
     plan = planned(Gemm.parse("wgmma:bf16:900x264x136:groups=70"))
     for sizes in ([0] * 70, [900] + [0] * 69, [0] * 69 + [900], [1] * 70):
-        assert_right(plan, sizes)
+        for claims in (False, True):
+            assert_right(dataclasses.replace(plan, claims=claims), sizes)
 
 
 @pytest.mark.parametrize("ends", [(300, 100, 250, 0), (-5, 2**31 - 1, -(2**31), 400), (301, 302, 9999, 10**9)])
 def test_offsets_that_make_no_sense_stay_inside_the_arrays(ends):
-    *_, found = launch(planned(Gemm.parse("wgmma:bf16:300x264x136:groups=4")), ends)
-    assert not np.isnan(found).any()
+    for claims in (False, True):
+        plan = dataclasses.replace(planned(Gemm.parse("wgmma:bf16:300x264x136:groups=4")), claims=claims)
+        assert not np.isnan(launch(plan, ends)[2]).any()
 
 
 def test_timestamps_record_every_tile():

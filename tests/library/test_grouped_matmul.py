@@ -81,6 +81,25 @@ def test_a_graph_follows_the_offsets_of_each_replay(torch):
 
 
 @on_hopper
+def test_a_layer_of_many_waves_again_and_again(torch):
+    """Its blocks claim their tiles from a counter, which each call and each replay must find at zero."""
+    sizes = (70000, 0, 129, 40000, 9871)
+    x, w, ends = layer(torch, sizes, sum(sizes))
+    expected, graph = in_a_loop(torch, x, w.mT, sizes), torch.cuda.CUDAGraph()
+    for _ in range(2):
+        assert_close(
+            torch, gemmscope.matmul(x, w.mT, torch.full_like(expected, 9, dtype=x.dtype), offsets=ends), expected
+        )
+        assert_close(torch, gemmscope.matmul(x, w.mT, offsets=ends), expected)
+    with torch.cuda.graph(graph):
+        found = gemmscope.matmul(x, w.mT, offsets=ends)
+    for _ in range(2):
+        found.zero_()
+        graph.replay()
+        assert_close(torch, found, expected)
+
+
+@on_hopper
 @pytest.mark.parametrize("how", ["eager", "stored as [K, N]", "compiled"])
 def test_gradients(torch, how):
     x, w, ends = layer(torch)

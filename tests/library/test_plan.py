@@ -184,6 +184,11 @@ def test_only_tma_reads_in_place_a_row_that_ends_inside_a_vector():
     assert not on_h100(f"hybrid:f32:{ragged}").fallback.variant.inputs_aligned
 
 
+def test_only_a_layer_of_several_waves_needs_a_counter_for_its_claims():
+    few, many = (on_h100(f"wgmma:bf16:{rows}x4096x4096:groups=8") for rows in (2, 32768))
+    assert (few.claims, few.counter_bytes, many.claims, many.counter_bytes) == (False, 0, True, 4)
+
+
 def test_experts_get_low_tiles_in_decode_and_large_ones_in_training():
     decode, training = (on_h100(f"wgmma:bf16:{rows}x4096x4096:groups=8").variant.tiling for rows in (16, 32768))
     assert (decode.m, training.m * training.n) == (64, 128 * 256)
