@@ -167,7 +167,7 @@ def _doing(gpu: Activity) -> tuple[str, str]:
         return f"passes through phases: {listed(parts)}", "select a phase on the Monitor page for its own verdict"
     doing, next_step = _in_state(gpu.state, gpu.at_work)
     if idle >= _WORTH_SAYING:
-        doing = f"is idle {percent(idle)} of the time, and otherwise {doing}"
+        doing = f"is idle {percent(idle)} of the time, and otherwise {doing.replace('of the time', 'of that time')}"
     return doing, next_step
 
 

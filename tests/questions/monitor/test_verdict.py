@@ -32,6 +32,7 @@ def test_a_steady_job(load, opening, advises):
 
 def test_a_job_that_has_just_started_is_not_launch_bound():
     assert "is idle 90% of the time, and otherwise runs on tensor cores" in verdict((IDLE, 18), (BF16, 2))
+    assert "of that time" in verdict((IDLE, 18), (BF16, 2))
 
 
 def test_the_shares_of_the_phases_leave_no_idle_time_out():
