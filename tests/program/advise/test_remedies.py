@@ -240,3 +240,9 @@ def test_an_odd_size_that_costs_fp32_nothing_is_named_once_a_lower_precision_was
     tried = run.model_copy(update={"spec": run.spec.model_copy(update={"trials": trials})})
     (pad,) = (change for change in changes_of(tried) if change.kind == "pad")
     assert (pad.action, pad.evidence) == ("pad 10003 to 10048", "none")
+
+
+def test_padding_names_the_time_of_gemms_without_shapes_that_may_gain_too():
+    odd = gemm("bf16:8192x50257x768")
+    with_xla, without = (changes_of(advised(program([odd, *more])))[0] for more in ([("gemm_fusion_dot_7", 4000)], []))
+    assert "not known, take 4.00 ms" in with_xla.detail and "not known" not in without.detail

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gemmscope.core.gemm import Gemm
-from gemmscope.core.wording import listed, some_of
+from gemmscope.core.wording import duration, listed, some_of
 from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.examined import Program
 from gemmscope.program.advise.remedies.experts import of_fixed_shape
@@ -13,8 +13,10 @@ from gemmscope.program.advise.remedies.replayed import GemmRemedy, Option
 from gemmscope.program.advise.replays import Measured, Saving
 from gemmscope.program.shapes import padding
 from gemmscope.program.trace.called import Called
+from gemmscope.program.trace.spec import NO_GEMM
 
 _MOST_PADDINGS, _MOST_JOINED = 6, 60
+_LEAST_UNSHAPED = 0.1
 _AFTER_TRIALS = "That costs little in FP32 but much in TF32 and bf16, so pad first and then try them again."
 
 
@@ -67,6 +69,8 @@ class Pad(GemmRemedy):
         if odd := _odd_sizes(option):
             lengths = some_of(map(str, odd))
             why = f"Rows of {lengths} elements are not multiples of 16 bytes, so these GEMMs get slow kernels."
+            if unshaped_us := _unshaped_us(program):
+                why += f" Other GEMMs, whose shapes are not known, take {duration(unshaped_us)} and may gain too."
         price = f"{growth:.1%} more arithmetic, and extra outputs to ignore."
         return Change(
             self.key,
@@ -90,6 +94,15 @@ class Align(GemmRemedy):
         why = "A pointer or leading dimension that is no multiple of 16 bytes, as a slice can have, gets slow kernels."
         how = "Copy the slice once, or start slices and rows at multiples of 16 bytes."
         return Change(self.key, f"align {some_of(faults)} to 16 bytes", why, how=how, cause="misaligned GEMMs")
+
+
+def _unshaped_us(program: Program) -> float:
+    """A compiler's own GEMMs, such as XLA's, have the same sizes but no replay. 0 where they are a small part."""
+    if not program.spec.traced:
+        return 0
+    rows = program.of_kind("gemm")
+    time_us = float(rows["us"][rows["gemm"] == NO_GEMM].sum())
+    return time_us if time_us >= _LEAST_UNSHAPED * program.step_us else 0
 
 
 def _is_odd(sizes: set[int], called: Sequence[Called]) -> bool:
