@@ -36,21 +36,10 @@ def tabs(specs: Sequence[StreamSpec], *, recorded: bool) -> list[Tab]:
         return [Tab("best", "Find the best", leads_to={"view": "best"}, on_open=lambda: allow("arrange"))]
     # The arrangements include every limit on sharing that the pair may have.
     pair = [StreamSpec(work=spec.work.unlimited()) for spec in specs]
-    if not (run := _recording_for(pair)):
+    name = streams.named(pair)
+    if not any(streams.named(run.spec.streams) == name for run in store.recorded("arrange").values()):
         return []
-    name, asked = streams.named(run.spec.streams), streams.named(pair)
-    leads_to = {"view": "best", "arranged": name, "instead_of": None if asked == name else asked}
-    return [Tab("best", "Find the best", leads_to=leads_to)]
-
-
-def _recording_for(pair: Sequence[StreamSpec]) -> Run | None:
-    """Of this pair, or else of the same products in other kernels."""
-
-    def products(specs: Sequence[StreamSpec]) -> list[Gemm | None]:
-        return [spec.gemm.on("cublas") for spec in specs]
-
-    alike = [run for run in store.recorded("arrange").values() if products(run.spec.streams) == products(pair)]
-    return min(alike, key=lambda run: streams.named(run.spec.streams) != streams.named(pair), default=None)
+    return [Tab("best", "Find the best", leads_to={"view": "best", "arranged": name})]
 
 
 def show() -> None:
@@ -81,14 +70,9 @@ def _pick_recorded(runs: Mapping[str, Run], screen: Screen) -> Run | None:
     asked = settings.peek("arranged")
     if asked and asked not in pairs:
         titles = {asked: f"{asked:.80}: not recorded"} | titles
-    usual = next(iter(pairs))
-    chosen = widgets.radio("Recorded run", "arranged", titles, usual, horizontal=False)
+    chosen = widgets.radio("Recorded run", "arranged", titles, next(iter(pairs)), horizontal=False)
     if chosen not in pairs:
         screen.notices.info(sentence(f"There is no recording for {chosen:.200}. Choose one of those on the left"))
-    if chosen != (asked or usual):
-        settings.put(instead_of=None)
-    if other := settings.get("instead_of"):
-        screen.notices.info(sentence(f"There is no recording for {other:.200}. This is the same work in other kernels"))
     return pairs.get(chosen)
 
 
@@ -102,4 +86,4 @@ def _open_timeline(pair: Sequence[StreamSpec]) -> None:
 
 
 def _close() -> None:
-    settings.put(view=None, tab=None, arranged=None, instead_of=None)
+    settings.put(view=None, tab=None, arranged=None)

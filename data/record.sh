@@ -17,6 +17,10 @@ gemmscope arrange cublas:bf16:128x768x768 cublas:f32:128x768x768 --match -o data
 gemmscope arrange cublas:f64:4096 cublas:f32:4096 -o data/runs/arrange-f64-f32-4096.json
 gemmscope arrange mma:f64:4096 simt:f64:4096 --match -o data/runs/arrange-f64-f64-4096.json
 gemmscope arrange cublas:f16:4096 cublas:f32:4096 --match -o data/runs/arrange-f16-f32-4096.json
+gemmscope arrange wgmma:f16:4096 simt:f32:4096 --match -o data/runs/arrange-wgmma-f16-f32.json
+gemmscope arrange wgmma:bf16:4096 simt:f32:4096 --match -o data/runs/arrange-wgmma-bf16-f32.json
+gemmscope arrange mma:f64:4096 simt:f32:4096 --match -o data/runs/arrange-mma-f64-f32.json
+gemmscope arrange cublas:f64:4096 simt:f64:4096 --match -o data/runs/arrange-cublas-f64-f64.json
 gemmscope urgent simt:f32:4096 -o data/runs/urgent-f32.json
 gemmscope urgent cublas:f16:4096 cublas:f16:256 -o data/runs/urgent-f16-gemm.json
 gemmscope shapes --preset gpt2 -o data/runs/shapes-gpt2.json
@@ -48,7 +52,6 @@ python examples/offset_matrices.py
 gemmscope modes f32 --a a.npy --b b.npy -o data/runs/modes-own-matrices.json
 rm a.npy b.npy
 gemmscope advise -o data/runs/advise-train.json examples/train.py
-# This recording was made while other jobs took turns on the box, which its trial of torch.compile had to wait for.
 gemmscope advise --try -o data/runs/advise-try-resnet.json examples/resnet.py
 python examples/phases.py &
 gemmscope monitor --duration 14.4 -o data/runs/monitor-phases.json

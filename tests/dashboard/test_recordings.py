@@ -4,6 +4,7 @@ import pytest
 
 from dashboard import page, results, streams, widgets
 from dashboard.screen import Screen
+from gemmscope.core.gemm import Gemm
 from gemmscope.runs import store
 from tests.dashboard.driving import button, command, control, open_page, open_tab, sent_to, tabs, verdict, words
 
@@ -63,16 +64,15 @@ def test_a_step_of_the_slider_has_its_size_in_the_pictures_name_and_command(no_g
 @pytest.mark.parametrize(
     "name", [name for name, run in store.recorded("overlap").items() if len(run.spec.streams) == 2]
 )
-def test_find_the_best_is_offered_only_where_it_has_an_answer(no_gpu, name):
+def test_find_the_best_is_offered_for_each_recorded_pair_of_gemms_and_has_its_answer(no_gpu, name):
     pair = store.recorded("overlap")[name].spec.streams
     app = open_page("overlap", pair=streams.named(pair))
     if "Find the best" not in tabs(app):
-        assert name != "overlap-f16-f32", "the page opens on this pair"
+        assert not all(isinstance(stream.work, Gemm) for stream in pair)
         return
     open_tab(app, "Find the best")
-    same_kernels = all(f" {stream.work.unlimited()}" in command(app) for stream in pair)
+    assert all(f" {stream.work.unlimited()}" in command(app) for stream in pair)
     assert verdict(app).startswith("Run ") and "address" not in words(app.warning)
-    assert ("the same work in other kernels" in words(app.info)) != same_kernels
 
 
 def test_leaving_find_the_best_leaves_nothing_in_the_address_unused(no_gpu):
