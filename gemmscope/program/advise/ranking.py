@@ -10,7 +10,7 @@ from gemmscope.program.advise.examined import Program
 from gemmscope.program.advise.remedies.every import REMEDIES
 from gemmscope.program.advise.replays import Measured
 from gemmscope.program.trials import text
-from gemmscope.program.trials.results import Trial, Trials
+from gemmscope.program.trials.results import Trials
 
 # What shorter kernels are worth while the GPU waits for the host.
 _WORTH_IF_HOST_BOUND = 0.3
@@ -79,7 +79,7 @@ def _of_trials(trials: Trials) -> Iterator[Change]:
         assert trials.baseline and trial.before_ms
         yield Change(
             trial.remedy,
-            f"use {_name(trials, trial)}",
+            f"use {text.name(trials, trial)}",
             f"Tried in the program: {text.outcome(trial)}.",
             how="; ".join(trial.lines),
             evidence="trial",
@@ -88,7 +88,3 @@ def _of_trials(trials: Trials) -> Iterator[Change]:
             whole_us=1000 * trials.baseline.ms,
             before_us=1000 * trial.before_ms,
         )
-
-
-def _name(trials: Trials, trial: Trial) -> str:
-    return text.titles(trials, trial) if trial.remedy == "together" else trial.title

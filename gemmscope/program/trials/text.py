@@ -31,6 +31,10 @@ def titles(trials: Trials, total: Trial) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
+def name(trials: Trials, trial: Trial) -> str:
+    return titles(trials, trial) if trial.remedy == "together" else trial.title
+
+
 def outcome(trial: Trial) -> str:
     if trial.after and trial.before_ms:
         return f"{ms(trial.before_ms)} → {ms(trial.after.ms)} ms, {_verdict(trial)}"
@@ -81,18 +85,18 @@ def _table(trials: Trials) -> str:
         members = [trial for trial in tried if trial.series == series]
         if members and series == "same_precision":
             rows.append(("Again, with the precision unchanged:", "", "", "", ""))
-        rows += map(_row, members)
+        rows += (_row(f"+ {name(trials, trial)}", trial) for trial in members)
     width = max(len(row[0]) for row in rows)
     return "\n".join(f"  {a:<{width}}  {b:>11}  {c:>8}  {d:>13}  {e}".rstrip() for a, b, c, d, e in rows)
 
 
-def _row(trial: Trial) -> tuple[str, str, str, str, str]:
+def _row(label: str, trial: Trial) -> tuple[str, str, str, str, str]:
     if not trial.after:
-        return f"+ {trial.title}", "", "", "", outcome(trial)
+        return label, "", "", "", outcome(trial)
     verdict = f"saves {ms(abs(trial.saved_ms))} ms" if trial.outcome == "kept" else _verdict(trial)
     compiling = f", compiled in {trial.compile_seconds:.0f} s" if trial.compile_seconds >= 1 else ""
     figures = _with_error(trial.after), _gib(trial.after.peak_bytes), _change(trial.output_change)
-    return f"+ {trial.title}", *figures, verdict + compiling
+    return label, *figures, verdict + compiling
 
 
 def _verdict(trial: Trial) -> str:
@@ -111,11 +115,11 @@ def _totals(trials: Trials) -> list[str]:
     return [_total(trials, "With everything", everything), _total(trials, unchanged, same) if same else nothing]
 
 
-def _total(trials: Trials, name: str, total: Trial) -> str:
+def _total(trials: Trials, label: str, total: Trial) -> str:
     assert trials.baseline and total.after
     moved = "" if total.total_output_change is None else f", outputs moved by {_change(total.total_output_change)}"
     place = trials.paste_before or "the loop"
-    head = f"{name}: {ms(trials.baseline.ms)} → {ms(total.after.ms)} ms{moved}. Paste before {place}:"
+    head = f"{label}: {ms(trials.baseline.ms)} → {ms(total.after.ms)} ms{moved}. Paste before {place}:"
     return "\n".join([_wrap(head), *(f"    {line}" for line in total.all_lines)])
 
 

@@ -100,7 +100,7 @@ class _Trials:
 
     def _keep_the_precision(self, series: Series, kept: Sequence[Remedy]) -> Script:
         if eager := [remedy for remedy in kept if not (remedy.lowers_precision or remedy.compiles)]:
-            together = {"remedy": "together", "title": " and ".join(remedy.title for remedy in eager)}
+            together = {"remedy": "together", "title": " + ".join(remedy.title for remedy in eager)}
             yield from self._try(series, eager, _describe(eager[0]) if len(eager) == 1 else together)
         if TF32 in kept:
             yield from self._consider(series, HYBRID)
