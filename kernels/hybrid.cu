@@ -5,23 +5,22 @@
 // a long K costs far more than FP32's rounding. So they only ever hold a short run of K, and the CUDA cores add
 // each run to the accumulators. Ootomo and Yokota (2022) analyse both ideas. The warps specialize as in wgmma.cu:
 //   - the producer has TMA fill a ring of K tiles, each with 32 high and 32 low parts to a row (common/ring.cuh);
-//   - two consumer warpgroups take turns: while the tensor cores multiply for one, the other adds;
+//   - each consumer warpgroup starts the products of a K tile, and adds a finished run while they are in flight;
 //   - the epilogue undoes the scaling (common/hybrid_epilogue.cuh).
 // Elements that the parts may not hold are then computed again by simt.cu: see common/lines.cuh.
 #include "common/compensated.cuh"
 #include "common/hybrid_epilogue.cuh"
+#include "common/pacing.cuh"
 #include "common/ring.cuh"
 
 static_assert(A_K_MAJOR && B_K_MAJOR && CONSUMER_WARPS == TILE_M / 16);
 
 // In steps of 16 elements along a row of a K tile.
 constexpr int HIGH = 0, LOW = 2;
-// A run covers twice this many K tiles. A longer one saves additions, and loses more to truncation.
-constexpr int HALF_RUN = 2;
-// Truncation is towards zero, so runs of that length come out too small: on real operands by about this share.
-constexpr float SHORTFALL = COMPENSATED ? 0 : 0x1p-23f;
-// Whether the registers hold a run of cross products beside one of high x high.
-constexpr bool TWO_RUNS = TILE_N <= 144;
+// In K tiles. A run twice as long is under 1% faster, and loses twice as much to truncation.
+constexpr int RUN = 2;
+// Truncation is towards zero, so runs of that length come out too small: by this share, if their terms' signs are mixed.
+constexpr float SHORTFALL = COMPENSATED ? 0 : 9.5e-8f;
 // In K tiles. The cross products are 2^11 times smaller, and so is what truncation takes from them.
 constexpr int CROSS_RUN = 128;
 
@@ -36,54 +35,30 @@ template <bool CROSS> __device__ inline void multiply(const Operands& operands, 
     }
 }
 
-// The low parts are scaled, so the cross products cannot share a run with high x high. Here they have one of their own.
-__device__ inline void add_both_runs(Reader& reader, Accumulators& accumulators, Accumulators& run, int k_tiles) {
+// The low parts are scaled, so the cross products have a run of their own. They go last in each K tile, and keep
+// the tensor cores busy while the CUDA cores add a run of high x high.
+__device__ inline void add_runs(Reader& reader, Accumulators& accumulators, Accumulators& run, int k_tiles) {
     Accumulators cross = {};
 #pragma unroll 1
-    for (; k_tiles > 0; k_tiles -= 2 * HALF_RUN) {
-        Operands operands = reader.wait_for_next();
-        ptx::wgmma_fence();
-        multiply<false>(operands, run, false), multiply<true>(operands, cross, true);
-        reader.commit<true>();
+    for (int done = 0; done < k_tiles;) {
+        const int start = done;
 #pragma unroll 1
-        for (int i = 1; i < min(2 * HALF_RUN, k_tiles); ++i) {
-            operands = reader.wait_for_next();
+        do {
+            const Operands operands = reader.wait_for_next();
             ptx::wgmma_fence();
-            multiply<false>(operands, run, true), multiply<true>(operands, cross, true);
-            reader.commit<false>();
-        }
-        reader.finish(run), ptx::pin(cross);
+            multiply<false>(operands, run, done > start);
+            ptx::wgmma_commit();
+            multiply<true>(operands, cross, true);
+            reader.commit<false>(done > 0);
+        } while (++done < min(start + RUN, k_tiles));
+        ptx::pin(run);
 #pragma unroll
         for (int i = 0; i < TILE_N / 2; ++i) accumulators[i] += run[i];
         ptx::pin(run);
     }
+    reader.finish(cross);
 #pragma unroll
     for (int i = 0; i < TILE_N / 2; ++i) accumulators[i] += cross[i] * (1 / LOW_SCALE);
-}
-
-// With one run, the two kinds take turns. A run finishes the `begun` K tiles that the last one left in the ring,
-// and begins up to HALF_RUN more. Returns how many those were.
-template <bool CROSS>
-__device__ inline int add_run(Reader& reader, Accumulators& accumulators, Accumulators& run, int begun, int& k_tiles_left) {
-    const int fresh = min(HALF_RUN, k_tiles_left);
-    k_tiles_left -= fresh;
-    Operands operands = reader.wait_for_next();
-    ptx::wgmma_fence();
-    multiply<CROSS>(operands, run, false);
-    reader.commit<true>();
-#pragma unroll 1
-    for (int i = 1; i < begun + fresh; ++i) {
-        operands = reader.wait_for_next();
-        ptx::wgmma_fence();
-        multiply<CROSS>(operands, run, true);
-        reader.commit<false>(i <= begun);
-    }
-    reader.finish(run, fresh == 0);
-    reader.go_back(fresh);
-#pragma unroll
-    for (int i = 0; i < TILE_N / 2; ++i) accumulators[i] += CROSS ? run[i] * (1 / LOW_SCALE) : run[i];
-    ptx::pin(run);
-    return fresh;
 }
 
 __device__ inline void accumulate(Reader& reader, Accumulators& accumulators, int k_tiles_left) {
@@ -101,27 +76,25 @@ __device__ inline void accumulate(Reader& reader, Accumulators& accumulators, in
             for (int i = 0; i < TILE_N / 2; ++i) fold(accumulators[i], run[i] += cross[i] * (1 / LOW_SCALE));
             ptx::pin(run), ptx::pin(cross);
         }
-    } else if constexpr (TWO_RUNS) {
-#pragma unroll 1
-        for (; k_tiles_left > 0; k_tiles_left -= CROSS_RUN) add_both_runs(reader, accumulators, run, min(CROSS_RUN, k_tiles_left));
     } else {
-        int begun = 0;
 #pragma unroll 1
-        while ((begun = add_run<true>(reader, accumulators, run, begun, k_tiles_left)) &&
-               (begun = add_run<false>(reader, accumulators, run, begun, k_tiles_left))) {}
+        for (; k_tiles_left > 0; k_tiles_left -= CROSS_RUN) add_runs(reader, accumulators, run, min(CROSS_RUN, k_tiles_left));
     }
 }
 
 __device__ inline void consume(const Problem& p, Ring& ring, int warp) {
     constexpr u32 LAST_TO_FINISH = 32 * CONSUMER_WARPS - 128;  // the thread that takes the timestamps
     Reader reader(ring, warp);
+    Pacing pacing(p);
     for (Schedule schedule(p); schedule.has_tile(); schedule.advance()) {
         if (schedule.starts_index()) record_start(p.stamps, schedule.index, LAST_TO_FINISH);
         Accumulators accumulators = {};
         accumulate(reader, accumulators, schedule.tile().k_length / TILE_K);
+        pacing.arrive();
         if (schedule.reduce<4>(accumulators))
             HybridEpilogue<TILE_N>(p, schedule.tile(), 16 * warp, 0).store(accumulators, SHORTFALL);
         record_end(p.stamps, schedule.index, LAST_TO_FINISH);
+        pacing.wait_for_wave(schedule);
     }
 }
 

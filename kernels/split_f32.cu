@@ -227,7 +227,7 @@ __device__ inline void forecast(const Splitting& a, const Splitting& b, const Fo
     const double root = double(lines[0].root) * lines[1].root, limit = least_trusted(lines[0], lines[1]) * root * root;
     // With random signs, one element in 300 is under 2^-8 of the root of its squared terms.
     job.outlook->failed[sample] = !(limit * limit <= 0x1p-16 * sum);
-    if (sample == 0) job.outlook->any_doubts = 0;
+    if (sample == 0) job.outlook->any_doubts = job.outlook->finished_tiles = 0;
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2)

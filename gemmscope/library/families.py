@@ -229,7 +229,6 @@ FAMILIES: dict[Kernel, Family] = {
         },
         tma_source="hybrid.cu",
         tma_tilings=(
-            warpgroup_tiling(128, 192, cluster_n=2),
             warpgroup_tiling(128, 144, cluster=2),
             warpgroup_tiling(128, 128, cluster=2, cuts=("stream",)),
             warpgroup_tiling(128, 128),

@@ -15,6 +15,7 @@ struct alignas(sizeof(Doubts)) Outlook {
     static constexpr int SAMPLES = 16;
     bool failed[SAMPLES];
     u32 any_doubts;
+    u32 finished_tiles;  // see pacing.cuh
 
     __device__ bool hopeless() const {
         const uint4 votes = *reinterpret_cast<const uint4*>(failed);

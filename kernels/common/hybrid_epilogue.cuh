@@ -84,7 +84,7 @@ public:
     // spoil an exact result.
     __device__ void store(const float* accumulators, float shortfall = 0) const {
         const Hybrid& h = p.hybrid;
-        const float alpha = shortfall == 0 || may_be_exact() ? h.alpha : h.alpha * (1 + shortfall);
+        if (shortfall != 0 && may_be_exact()) shortfall = 0;
         list_doubts(accumulators);
         float values[COUNT];
 #pragma unroll
@@ -94,7 +94,7 @@ public:
 #pragma unroll
             for (int i = first; i < first + 4; i += 2) {
                 const float root = rows[i / 2 % 2].root * column_root;
-                values[i] = accumulators[i] * root * root * alpha;
+                values[i] = fmaf(accumulators[i], shortfall, accumulators[i]) * root * root * h.alpha;
             }
         }
         // Most warps lie wholly inside C. Theirs are loads and stores at constant offsets, with nothing to test.

@@ -27,8 +27,8 @@ def hybrid(request):
 
     from gemmscope.work.own_gemm import OwnGemm
 
-    def multiply(a, b, layout="NN", fallback=True):
-        gemm = Gemm(kernel="hybrid", dtype="f32", m=len(a), n=b.shape[1], k=len(b), layout=layout)
+    def multiply(a, b, layout="NN", fallback=True, sms=None):
+        gemm = Gemm(kernel="hybrid", dtype="f32", m=len(a), n=b.shape[1], k=len(b), layout=layout, sms=sms)
         stored = (
             cupy.asarray(x.T if letter == "T" else x, order="C") for x, letter in zip((a, b), layout, strict=True)
         )
@@ -93,6 +93,19 @@ def test_real_operands_stay_on_the_tensor_cores_and_are_as_accurate_as_by_sgemm(
         if result.fallback_share or not ours <= limit:
             worse[name] = result.fallback_share, float(ours / limit)
     assert not worse
+
+
+@pytest.mark.gpu(only=(9, 0))
+@pytest.mark.parametrize("hybrid", [None], indirect=True)
+@pytest.mark.parametrize(("k", "sms"), [(1024, None), (4096, 4)], ids=["short", "paced"])
+def test_random_products_come_out_neither_too_small_nor_too_large(hybrid, k, sms):
+    """Truncation alone takes 9e-8 of them."""
+    rng = np.random.default_rng(0)
+    a, b = rng.standard_normal((1100, k), "f4"), rng.standard_normal((k, 1030), "f4")
+    exact = a.astype(float) @ b.astype(float)
+    error = hybrid(a, b, sms=sms).c - exact
+    assert np.linalg.norm(error) < 3e-7 * np.linalg.norm(exact)
+    assert abs(np.vdot(error, exact)) < 1.5e-8 * np.vdot(exact, exact)
 
 
 @pytest.mark.parametrize("k", [256, 4096])

@@ -145,9 +145,9 @@ def test_a_training_step(launches, way, tmp_path):
     assert {plan.gemm.layout for plan in launches} == {"NT", "NN", "TN"}
 
 
-def losses_of_training(linear, width=1024, steps=200):
+def losses_of_training(linear, seed, width=1024, steps=200):
     """With GELU: ReLU's kink would blow any difference up to the same size."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     layers = torch.nn.ModuleList(torch.nn.Linear(width, width, device="cuda") for _ in range(3))
     batches, labels = numbers(8, width, width), torch.randint(width, (8, width), device="cuda")
     optimizer, losses = torch.optim.AdamW(layers.parameters(), 3e-4), []
@@ -163,7 +163,7 @@ def losses_of_training(linear, width=1024, steps=200):
     return torch.stack(losses).double()
 
 
-def test_training_follows_sgemms_loss_nearly_as_another_order_of_summation_does(launches):
+def test_training_follows_sgemms_loss_as_closely_as_another_order_of_summation_does(launches):
     linear = torch.nn.functional.linear
 
     def rolled(shift):
@@ -171,17 +171,19 @@ def test_training_follows_sgemms_loss_nearly_as_another_order_of_summation_does(
         there, back = ((by, by) for by in (shift, -shift))
         return lambda x, w, b: linear(x.roll(there, (0, 1)), w.roll(there, (0, 1)), b.roll(shift)).roll(back, (0, 1))
 
+    def over_seeds(linear):
+        return torch.stack([losses_of_training(linear, seed) for seed in range(3)])
+
     def distance(losses):
         return (losses - sgemm).square().mean().sqrt().item()
 
-    sgemm = losses_of_training(linear)
-    reordered = [distance(losses_of_training(rolled(shift))) for shift in (171, 700)]
+    sgemm = over_seeds(linear)
+    reordered = distance(torch.stack([over_seeds(rolled(shift)) for shift in (171, 700)]))
     with gemmscope.use_hybrid():
-        ours = distance(losses_of_training(linear))
-    figures = " and ".join(f"{order:.2e}" for order in reordered)
-    print(f"Loss {sgemm[0]:.2f} to {sgemm[-1]:.2f}. RMS distance from it: hybrid {ours:.2e}, other orders {figures}")
+        ours = distance(over_seeds(linear))
+    print(f"RMS distance from SGEMM's loss: hybrid {ours:.2e}, other orders {reordered:.2e}")
     # Three products to a layer, but the first needs no gradient of its input.
-    assert len(launches) == 8 * len(sgemm)
-    assert sgemm[-1] < sgemm[0] / 2
-    # 2.5 times on an H100. Another order's errors average out in the loss, and what is left of truncation does not.
-    assert ours <= 3 * max(reordered)
+    assert len(launches) == 8 * sgemm.numel()
+    assert (sgemm[:, -1] < sgemm[:, 0] / 2).all()
+    # One run's distance varies by a tenth, so this leaves three standard errors. Products 4e-8 too small give 2.
+    assert ours <= 1.25 * reordered
