@@ -19,8 +19,8 @@ from gemmscope.library.plan import HYBRID_FASTER_ON, large_hybrid_variants
 _OPERATORS = ("mm", "bmm", "addmm", "baddbmm", "mm.out", "bmm.out", "addmm.out", "baddbmm.out", "addmm_", "baddbmm_")
 # A call that only passes through Python takes a few microseconds longer, which a program of small GEMMs would feel.
 # So until a first large GEMM has come, PyTorch gets its own kernels back after each look at a number of calls.
-_FIRST_LOOK_CALLS, _LONGEST_LOOK_CALLS = 256, 4096
-_REST_SECONDS_PER_CALL = 400e-6
+_FIRST_LOOK_CALLS, _LONGEST_LOOK_CALLS = 256, 2048
+_REST_SECONDS_PER_CALL = 800e-6
 
 _set_frame_watcher = torch._C._dynamo.eval_frame.set_eval_frame
 
