@@ -51,6 +51,9 @@ gemmscope overlap attention simt:f32:2048 --match --load examples/torch_work.py 
 python examples/offset_matrices.py
 gemmscope modes f32 --a a.npy --b b.npy -o data/runs/modes-own-matrices.json
 rm a.npy b.npy
+python examples/layer_matrices.py
+gemmscope modes --a activations.npy --b weight.npy --tolerance 1e-3 -o data/runs/modes-ladder.json
+rm activations.npy weight.npy
 gemmscope advise -o data/runs/advise-train.json examples/train.py
 gemmscope advise --try -o data/runs/advise-try-resnet.json examples/resnet.py
 python examples/phases.py &
@@ -61,6 +64,7 @@ gemmscope gemm hybrid:f32:4096 hybrid:f32:8192 cublas:f32:4096 cublas:f32:8192 t
 gemmscope gemm cublas:f64:8192 cublas:f32:8192 cublas:tf32:8192 cublas:f16:8192 cublas:bf16:8192 cublas:i8:8192 cublas:fp8:8192 cublas:f16:256 -o data/runs/gemm-cublas.json
 gemmscope trace -o data/runs/trace-cholesky.json examples/cholesky.py
 gemmscope experts cublas:bf16:256x1536x2048:groups=128 -o data/runs/experts-decode.json
+gemmscope experts cublas:bf16:32768x1536x2048:groups=128 --torch -o data/runs/experts-training.json
 gemmscope bench -o data/runs/bench-h100.json
 
 gemmscope sweep cublas:f16 wgmma:f16 mma:f16 wmma:f16 hybrid:f32 cublas:f32 simt:f32 --sizes 128..8192 -o data/runs/sweep-square-h200.json

@@ -13,7 +13,7 @@ import torch
 import transformers
 
 MODEL = "openai-community/gpt2"
-model = transformers.AutoModel.from_pretrained(MODEL).eval()
+model = transformers.AutoModel.from_pretrained(MODEL, use_kernels=False).eval()
 text = " ".join(pydoc_data.topics.topics["types"].split()[:400])
 tokens = transformers.AutoTokenizer.from_pretrained(MODEL)(text, return_tensors="pt").input_ids[:, :128]
 

@@ -8,6 +8,7 @@ from gemmscope import catalog
 from gemmscope.present import frame
 from gemmscope.questions.compare import figures as comparison
 from gemmscope.questions.compare import matching
+from gemmscope.questions.modes.ladder.outcomes import outcomes, shown
 from gemmscope.runs import store
 from tests.example_runs import RECORDED, every_question, every_recorded_run, released
 
@@ -25,6 +26,9 @@ def test_a_summary_has_every_part_and_its_table_fits_a_terminal(path):
     # A program's summary lists its GEMMs, and its CSV the kernels or the changes.
     traced = {"trace": run, "advise": getattr(run.spec, "traced", None)}.get(run.experiment)
     listed = traced.results[0].gemms if traced else catalog.figures_for(run).table(run)
+    if run.experiment == "modes" and run.spec.ladder:
+        # Only its CSV has the settings without a workspace that made no difference to the bits.
+        listed = shown(outcomes(run))
     # Monitor's lists its GPUs, and its CSV the samples.
     assert len(rows) == len(run.results if run.experiment == "monitor" else listed)
 
