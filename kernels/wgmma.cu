@@ -3,13 +3,14 @@
 // mma.sync needs its operands in registers, and on Hopper cannot be fed at the tensor cores' full rate.
 // wgmma reads them from shared memory, in either layout, and runs asynchronously. So the warps specialize:
 //   - the producer, one thread, has TMA fill a ring of K tiles in shared memory (common/ring.cuh);
-//   - each consumer warpgroup multiplies 64 rows of the tile of C;
+//   - each consumer warpgroup multiplies 64 rows of the tile of C, or two such slabs where it has 256;
 //   - its epilogue stores them during the next tile's main loop (common/wgmma_epilogue.cuh).
 // The kernel is persistent, so the ring is already full when a block starts on its next tile.
 #include "common/ring.cuh"
 #include "common/wgmma_epilogue.cuh"
 
-static_assert(CONSUMER_WARPS == TILE_M / 16);
+constexpr int SLAB_ROWS = 16 * CONSUMER_WARPS, SLABS = TILE_M / SLAB_ROWS;
+static_assert(SLABS == 1 || (SLABS == 2 && !STREAM_K && !GROUPED));
 
 // By how many K tiles one of two warpgroups can get ahead, while the other holds a stage of the ring.
 // A narrow tile has too little to store for that to pay, and in a group the second may have no rows.
@@ -21,14 +22,20 @@ struct Shared {
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES && sizeof(Shared) - 1024 + 2 * STAGES * sizeof(ptx::Barrier) <= GROUP_INDEX_START);
 
-using Accumulators = float[TILE_N / 2];
+using Accumulators = float[SLABS][TILE_N / 2];
 
 // Starts the product of the next K tile.
 template <bool FIRST = false> __device__ inline void multiply(Reader& reader, Accumulators& accumulators) {
     const Operands operands = reader.wait_for_next();
     ptx::wgmma_fence();
 #pragma unroll
-    for (int step = 0; step < TILE_K / 16; ++step) operands.multiply(accumulators, step, step, !FIRST || step > 0);
+    for (int step = 0; step < TILE_K / 16; ++step) {
+#pragma unroll
+        for (int slab = 0; slab < SLABS; ++slab) {
+            const Operands rows = {ptx::advance_operand(operands.a, slab * SLAB_ROWS, 128), operands.b};
+            rows.multiply(accumulators[slab], step, step, !FIRST || step > 0);
+        }
+    }
     reader.commit<FIRST>();
 }
 
@@ -65,11 +72,22 @@ __device__ inline void consume(const Problem& p, Shared& shared, const ptx::Tens
 #pragma unroll 1
         for (; LEAD > 0 && k_tiles_left > 0; --k_tiles_left) multiply(reader, accumulators);
         if (staggered && warp < 4) ptx::signal_warps<32 * CONSUMER_WARPS>();
-        reader.finish(accumulators);
+        reader.finish(accumulators[0]);
 
-        epilogue.flush();
-        const bool complete = schedule.reduce<4>(accumulators);
-        epilogue.accept(tile, 16 * warp, accumulators, complete);
+        if constexpr (SLABS == 1) {
+            epilogue.flush();
+            const bool complete = schedule.reduce<4>(accumulators[0]);
+            epilogue.accept(tile, 16 * warp, accumulators[0], complete);
+        } else {
+            // Two slabs leave no registers for their results to wait in.
+            ptx::pin(accumulators[SLABS - 1]);
+#pragma unroll
+            for (int slab = 0; slab < SLABS; ++slab) {
+                Epilogue at_once(p, c, shared.staging[warp]);
+                at_once.accept(tile, slab * SLAB_ROWS + 16 * warp, accumulators[slab], true);
+                at_once.flush();
+            }
+        }
         record_end(p.stamps, schedule.index, LAST_TO_FINISH);
     }
     epilogue.finish();
