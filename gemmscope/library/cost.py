@@ -59,6 +59,7 @@ class TmaCosts(NamedTuple):
     far_megabyte: float = 0.034
     reread_megabyte: float = 0.337
     transposed_megabyte: float = 0.115
+    undeferred_per_area: float = 0.33
 
 
 class PipelineCosts(NamedTuple):
@@ -105,6 +106,18 @@ _MMA_F64 = PipelineCosts(
     stream_k=0.356, stream_k_per_area=9.68, contributor=0.25, contributor_per_area=0.933, split_k=1.65,
     partial_megabyte=0.323, copy=1.04, copied_megabyte=0.749, crowded_row=0.000545, odd_megabyte=0.482,
 )  # fmt: skip
+_MMA_F64_TMA = _MMA_F64._replace(
+    launch=3.72, next_tile_per_area=0.738, loaded_row=0.00074, straddled_sector=1.44, latency=0.759,
+    dram_megabyte=0.33, out_of_step_megabyte=0.139, sharpness=2.36, stream_k_slowdown=0, stream_k=0.183,
+    stream_k_per_area=6.15, contributor=0.172, contributor_per_area=0.763, copy=0.815, copied_megabyte=0.725,
+    crowded_row=0.00034, odd_megabyte=0.255,
+)  # fmt: skip
+_BY_SOURCE = {"mma_f64.cu": _MMA_F64, "mma_f64_tma.cu": _MMA_F64_TMA}
+_SIMT_F32 = PipelineCosts(
+    launch=1.86, next_tile_per_area=3.52, loaded_row=0.00016, straddled_sector=2.19, latency=0.221,
+    dram_megabyte=0.818, out_of_step_megabyte=0.0837, sharpness=2.14, stream_k_slowdown=0.0174,
+    stream_k_per_area=2.34, contributor=0.381, contributor_per_area=2.92, split_k=2.22, partial_megabyte=0.268,
+)  # fmt: skip
 _CLOCKS_PER_US = 1980
 
 
@@ -139,6 +152,8 @@ class Demand(NamedTuple):
     """What later waves load that earlier ones have loaded too."""
     transposed_megabytes: float
     """Of C, in stores of only 32 bytes."""
+    undeferred_area: float
+    """Of the tiles that are too high for their stores to wait for the next one's main loop."""
     odd_megabytes: float
     """Of C, where an odd leading dimension halves its stores and no other block on the SM hides them."""
     contributors: float
@@ -148,7 +163,7 @@ class Demand(NamedTuple):
     copies: float
     copied_megabytes: float
     arithmetic_us: float
-    """For the kernels without TMA, at their tiling's rates."""
+    """For the kernels without wgmma, at their tiling's rates."""
 
 
 def estimated_us(plan: Plan) -> float:
@@ -158,9 +173,11 @@ def estimated_us(plan: Plan) -> float:
 def costs_of(plan: Plan) -> TmaCosts | PipelineCosts:
     if plan.variant.grouped:
         return _GROUPED
+    if plan.variant.source in _BY_SOURCE:
+        return _BY_SOURCE[plan.variant.source]
     if plan.variant.tma:
         return _HYBRID if plan.fallback else _WGMMA
-    return _MMA_F64 if plan.variant.source == "mma_f64.cu" else _PIPELINE
+    return _SIMT_F32 if (plan.gemm.kernel, plan.gemm.dtype) == ("simt", "f32") else _PIPELINE
 
 
 def time_us(d: Demand, cost: TmaCosts | PipelineCosts) -> float:
@@ -182,7 +199,7 @@ def _tma_us(d: Demand, cost: TmaCosts) -> float:
     launch = cost.launch + cost.cluster_launch * d.clustered + cost.large_cluster_launch * d.large_cluster
     ends = launch + cost.last_tile_per_area * d.area
     stalls = cost.far_megabyte * d.far_megabytes + cost.reread_megabyte * d.reread_megabytes
-    stalls += cost.transposed_megabyte * d.transposed_megabytes
+    stalls += cost.transposed_megabyte * d.transposed_megabytes + cost.undeferred_per_area * d.undeferred_area
     return _slowest(cost.dram_sharpness, main_loop, _dram_us(d, cost)) + ends + stalls + _other_steps_us(d, cost)
 
 
@@ -205,7 +222,7 @@ def demand(plan: Plan) -> Demand:
     rows_of_a = gemm.m / plan.tiles_of_c[0] if gemm.groups else min(gemm.m, tiling.m)
     received = rows_of_a * rows_per_line, min(gemm.n, tiling.n) * rows_per_line
     if variant.tma and not variant.k_major[1]:
-        received = received[0], ceil_div(tiling.n, 64) * 64
+        received = received[0], ceil_div(tiling.n, tiling.k) * tiling.k
     loaded = received[0] / tiling.cluster_n, received[1] / tiling.cluster
     pitches = [
         _LINE_BYTES if repacked or plan.fallback else stride * gemm.widths[0]
@@ -217,7 +234,7 @@ def demand(plan: Plan) -> Demand:
 
     in_step = not shares or k_tiles_each % plan.share_length < 2 or -k_tiles_each % plan.share_length < 4
     contributors = ceil_div(k_tiles_each, plan.share_length) + (not in_step) if shares else 0
-    copied = sum(plan.repacked_bytes)
+    copied, area = sum(plan.repacked_bytes), tiling.m * tiling.n / 128**2
     dram_loss = _DRAM_LOSS_PER_COLUMN * tiling.n if gemm.groups and max(gemm.group_sizes) <= _DECODE_ROWS else 0
     return Demand(
         whole_tiles=own_whole,
@@ -225,7 +242,7 @@ def demand(plan: Plan) -> Demand:
         k_tiles=k_tiles,
         resident=min(plan.blocks_per_sm, ceil_div(plan.grid, plan.sms)),
         busy=(whole + plan.streamed_tiles) * k_tiles_each / (k_tiles * plan.sms),
-        area=tiling.m * tiling.n / 128**2,
+        area=area,
         consumers=tiling.m / 64,
         stages=tiling.stages,
         clustered=tiling.cluster_blocks > 1,
@@ -240,13 +257,14 @@ def demand(plan: Plan) -> Demand:
         far_megabytes=0 if gemm.groups else _far_bytes(plan) / _MEGA,
         reread_megabytes=0 if gemm.groups else _reread_bytes(plan) / _MEGA,
         transposed_megabytes=variant.transposed * gemm.operand_bytes[2] / _MEGA,
+        undeferred_area=(tiling.m > 16 * tiling.warps_m) * own_whole * area,
         odd_megabytes=gemm.storage[2][2] % 2 * (plan.blocks_per_sm == 1) * gemm.operand_bytes[2] / _MEGA,
         contributors=contributors,
         splits=variant.split_k,
         partial_megabytes=plan.partial_bytes / _MEGA if variant.split_k else 0,
         copies=copied > 0,
         copied_megabytes=copied / _MEGA,
-        arithmetic_us=0 if variant.tma else _arithmetic_us(plan, own_whole, own_shares),
+        arithmetic_us=_arithmetic_us(plan, own_whole, own_shares),
     )
 
 

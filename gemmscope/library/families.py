@@ -57,9 +57,14 @@ def _wgmma_tilings() -> Iterator[Tiling]:
         yield warpgroup_tiling(192, n, cluster_n=2)
     yield from (warpgroup_tiling(192, n, cluster=2) for n in (176, 160))
     yield from (warpgroup_tiling(192, n) for n in (96, 64))
+    # Where a side of C is near 1,000, these fill one wave and smaller tiles would need two.
+    yield from (warpgroup_tiling(256, n, cluster_n=2) for n in (176, 160, 144))
+    yield warpgroup_tiling(256, 144, cluster=2)
+    yield warpgroup_tiling(192, 112, cluster_n=2)
     for n in (256, 192, 160, *range(128, 0, -16)):
         yield warpgroup_tiling(64, n, cuts=cuts.get((64, n), ()))
     # Large clusters, for rows that straddle cache lines: each block then loads only a half or a quarter of them.
+    yield warpgroup_tiling(128, 160, 2, 2)
     for n in range(144, 48, -16):
         yield from (warpgroup_tiling(128, n, *cluster) for cluster in ((2, 2), (1, 4), (2, 4)))
     for n in range(160, 16, -16):
@@ -94,6 +99,22 @@ def _fp8_grouped_tilings() -> Iterator[Tiling]:
     tiling = functools.partial(warpgroup_tiling, k=128)
     yield tiling(128, 256)
     yield from (tiling(64, n) for n in (192, 128, 64))
+
+
+def _uneven_f32_tilings() -> Iterator[Tiling]:
+    """For a short side of C, of which tiles of 64 would waste much."""
+    tiling = functools.partial(Tiling, k=16, stages=3, registers=168, cuts=_BOTH)
+    yield tiling(m=64, n=96, warps_m=4, warps_n=1, rate=188, lone_rate=173)
+    yield tiling(m=48, n=128, warps_m=1, warps_n=4, rate=183, lone_rate=171)
+
+
+def _f64_tma_tilings() -> Iterator[Tiling]:
+    """Small tiles are nearly as fast as large ones here, so they serve to fill the waves."""
+    tiling = functools.partial(Tiling, k=16, stages=8, registers=168, rate=252, tma_source="mma_f64_tma.cu")
+    for m, n, warps_m in ((128, 128, 2), (96, 96, 2), (128, 64, 4), (64, 64, 2)):
+        yield tiling(m=m, n=n, warps_m=warps_m, warps_n=8 // warps_m, cuts=("stream",))
+    for m, n, warps_m in ((64, 128, 2), (64, 112, 4), (64, 96, 2), (96, 64, 2)):
+        yield tiling(m=m, n=n, warps_m=warps_m, warps_n=8 // warps_m, cuts=())
 
 
 # hybrid's plain FP32. Each accumulator takes two registers.
@@ -147,6 +168,7 @@ FAMILIES: dict[Kernel, Family] = {
                 Tiling(
                     m=32, n=64, k=16, warps_m=2, warps_n=1, stages=3, registers=128, rate=147, lone_rate=79, cuts=()
                 ),
+                *_uneven_f32_tilings(),
             ),
             8: (
                 Tiling(m=128, n=128, k=16, warps_m=4, warps_n=2, stages=3, registers=255, rate=105),
@@ -200,6 +222,7 @@ FAMILIES: dict[Kernel, Family] = {
                     m=64, n=32, k=16, warps_m=2, warps_n=2, stages=4, registers=128, rate=218, lone_rate=141, cuts=()
                 ),
                 Tiling(m=32, n=32, k=16, warps_m=2, warps_n=2, stages=4, registers=96, rate=150, lone_rate=80, cuts=()),
+                *_f64_tma_tilings(),
             ),
         },
         slim={

@@ -21,6 +21,10 @@ _MAX_PARTIAL_BYTES = 48 * 2**20
 # Past this many waves, an unfilled last one costs less than stream-K does.
 _MOST_STREAMED_WAVES = 8
 _MOST_SHARES_PER_LAST_TILE = 4
+# One block adds up a tile's shares, so split-K takes over from there.
+_MOST_SHARES_PER_F64_TILE = 8
+# Tiles of 256 rows do not overlap their stores with the next main loop, and gained nothing over more waves.
+_HIGHEST_TILE, _MOST_WAVES_OF_HIGHEST = 256, 4
 # By the blocks in a cluster. The GPCs differ from one H100 to the next, so these are on the safe side.
 _SMS_LEFT_BY_CLUSTERS = {4: 12, 8: 20}
 # With groups. In so few waves the blocks cannot drift far apart, and a call needs no counter.
@@ -144,10 +148,12 @@ def _schedules(gemm: Gemm, variant: Variant, sms: int, capability: Capability) -
         if _suits_large_clusters(unsplit):
             yield unsplit
         return
-    if sms % tiling.cluster_blocks:
+    if sms % tiling.cluster_blocks or (variant.tma and gemm.blocks):
+        return
+    if tiling.m == _HIGHEST_TILE and not _suits_highest_tiles(unsplit):
         return
     yield unsplit
-    if variant.tma and variant.family.unaligned == "repacked":
+    if variant.kernel == "wgmma":
         yield from _with_whole_lines(unsplit)
     # hybrid's launches finish C themselves, and its fallback writes only some of it.
     if "split" in tiling.cuts and not variant.family.in_parts and not variant.fallback:
@@ -162,6 +168,11 @@ def _suits_large_clusters(unsplit: Plan) -> bool:
     room = unsplit.sms - _SMS_LEFT_BY_CLUSTERS[unsplit.variant.tiling.cluster_blocks]
     straddled = any(x and not copied for x, copied in zip(_straddles(unsplit.oriented), unsplit.repacked, strict=True))
     return straddled and not unsplit.gemm.sms and unsplit.tiles <= room
+
+
+def _suits_highest_tiles(unsplit: Plan) -> bool:
+    """They load least for their arithmetic, which pays where loads are slow."""
+    return any(_straddles(unsplit.oriented)) and unsplit.tiles <= _MOST_WAVES_OF_HIGHEST * unsplit.sms
 
 
 def _straddles(gemm: Gemm) -> list[bool]:
@@ -198,6 +209,8 @@ def _stream_k(unsplit: Plan) -> Iterator[Plan]:
     else:
         # A whole number of shares to a tile keeps the blocks in step along K, so they share their loads in L2.
         cuts = [(tiles, shares) for shares in (wave, sms, 2 * tiles, wave // tiles * tiles, sms // tiles * tiles)]
+    if unsplit.variant.tiling.tma_source:
+        cuts = [(count, min(shares, _MOST_SHARES_PER_F64_TILE * count)) for count, shares in cuts]
     for count, shares in dict.fromkeys(cuts):
         if 0 < shares <= wave and (count < shares or count > wave) and count * unsplit.k_tiles <= _MAX_TILES // 2:
             option = streamed(unsplit, count, shares)

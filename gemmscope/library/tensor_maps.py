@@ -19,11 +19,11 @@ UNUSED = np.zeros(1, _TENSOR_MAP)
 
 
 def tensor_map(matrix: Matrix, batch: int, box_rows: int, box_columns: int, width: int = 2) -> np.ndarray:
-    """A kernel argument for a batch of matrices whose rows start on 16 bytes. An element has `width` bytes, 1 or 2."""
+    """A kernel argument for a batch of matrices whose rows start on 16 bytes. An element has `width` bytes."""
     row_bytes, swizzled = matrix.stride * width, box_columns * width == SWIZZLED_BYTES
-    types, swizzles = driver.CUtensorMapDataType, driver.CUtensorMapSwizzle
+    swizzles = driver.CUtensorMapSwizzle
     status, encoded = driver.cuTensorMapEncodeTiled(
-        types.CU_TENSOR_MAP_DATA_TYPE_UINT8 if width == 1 else types.CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * width}"),
         3,
         matrix.address,
         [driver.cuuint64_t(size) for size in (matrix.columns, matrix.rows, batch)],

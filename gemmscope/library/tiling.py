@@ -31,6 +31,8 @@ class Tiling:
     """Blocks of a cluster along N, which share their tile of A."""
     cuts: Cuts = ("split",)
     """Which of split-K and stream-K it is built for."""
+    tma_source: str = ""
+    """A file of its own, which loads through TMA and so needs Hopper."""
 
     @property
     def cluster_blocks(self) -> int:
@@ -43,9 +45,9 @@ class Tiling:
 
 
 def warpgroup_tiling(m: int, n: int, cluster: int = 1, cluster_n: int = 1, cuts: Cuts = (), k: int = 64) -> Tiling:
-    """A warpgroup for each 64 rows. The registers are an even share of the SM's."""
-    registers = {64: 255, 128: 168, 192: 128}[m]
+    """A warpgroup for each 64 rows, or each 128 of the highest tiles. The registers are an even share of the SM's."""
+    warps, registers = {64: (4, 255), 128: (8, 168), 192: (12, 128), 256: (8, 168)}[m]
     return Tiling(
-        m=m, n=n, k=k, warps_m=m // 16, warps_n=1, stages=_MOST_TMA_STAGES, registers=registers, rate=4000,
+        m=m, n=n, k=k, warps_m=warps, warps_n=1, stages=_MOST_TMA_STAGES, registers=registers, rate=4000,
         cluster=cluster, cluster_n=cluster_n, cuts=cuts,
     )  # fmt: skip

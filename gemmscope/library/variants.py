@@ -71,12 +71,18 @@ class Variant:
 
     @property
     def source(self) -> str:
-        return self.family.sources.get(self.dtype, self.family.tma_source if self.tma else self.family.source)
+        common = self.family.tma_source if self.tma else self.family.source
+        return self.tiling.tma_source or self.family.sources.get(self.dtype, common)
 
     @property
     def entry(self) -> str:
         """The name that timelines show."""
-        marks = {"slim": self.slim, "splitk": self.split_k, "streamk": self.stream_k}
+        marks = {
+            "tma": bool(self.tiling.tma_source),
+            "slim": self.slim,
+            "splitk": self.split_k,
+            "streamk": self.stream_k,
+        }
         marks |= {"fallback": self.fallback, "transposed": self.transposed, "grouped": self.grouped}
         tile = f"{self.tiling.m}x{self.tiling.n}"
         marks |= {f"by_{self.scaling}": self.scaling != "none"}
@@ -166,7 +172,7 @@ class Variant:
         if self.family.k_tiles == "none":
             return 0
         if self.tma:
-            return depth * (extent if k_major else -(-extent // 64) * 64)
+            return depth * (extent if k_major else -(-extent // depth) * depth)
         if self.family.k_tiles == "k outermost":
             return depth * (extent + 16 // INPUT_BYTES[self.dtype])
         padding = self.family.row_padding.get(self.dtype, 0 if k_major else 8)
@@ -185,8 +191,17 @@ def variants(kernel: Kernel, dtype: Dtype, layout: Layout, capability: Capabilit
     tilings = (family.slim[width],) if slim else (family.tma_tilings if tma else ()) or family.tilings[width]
     layout = "NT" if family.in_parts else layout
     room = shared_limit(capability) - (_SLIM_SIMT_BYTES if slim and family.leaves_room else 0)
-    fitting = (fitted(Variant(kernel, dtype, layout, tiling, slim, tma=tma), room) for tiling in tilings)
+    builds = (Variant(kernel, dtype, layout, tiling, slim, tma=tma or bool(tiling.tma_source)) for tiling in tilings)
+    fitting = (fitted(build, room) for build in builds if _can_load(build, capability))
     return [variant for variant in fitting if variant]
+
+
+def _can_load(variant: Variant, capability: Capability) -> bool:
+    """Without TMA a block's threads share a row of a K tile evenly, so one along M or N must be a power of two long."""
+    if variant.tma:
+        return capability == (9, 0)
+    sides = zip((variant.tiling.m, variant.tiling.n), variant.k_major, strict=True)
+    return all(k_major or extent.bit_count() == 1 for extent, k_major in sides)
 
 
 def grouped_variants(kernel: Kernel, dtype: Dtype, layout: Layout, capability: Capability) -> list[Variant]:

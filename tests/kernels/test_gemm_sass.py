@@ -66,6 +66,9 @@ def assert_fit_for_its_job(variant, code, capability):
     if variant.kernel in ("naive", "simt"):
         assert not tensor
         assert ("DFMA" if variant.dtype == "f64" else "FFMA") in mnemonics
+    elif variant.tma and variant.dtype == "f64":
+        assert tensor == {"DMMA"}
+        assert "UTMALDG" in mnemonics
     elif variant.tma:
         assert tensor == {"QGMMA" if variant.dtype == "fp8" else "HGMMA"}
         assert "UTMALDG" in mnemonics
@@ -119,6 +122,23 @@ def test_hopper(kernel, dtype):
         if "slim" in KERNELS[kernel].keys:
             builds.append((*variants(kernel, dtype, "NT", HOPPER, slim=True), True))
     assert_all_fit(builds, HOPPER)
+
+
+def test_the_highest_tiles():
+    """Two slabs of accumulators leave the fewest registers to spare."""
+    widest = next(variant for variant in variants("wgmma", "bf16", "NT", HOPPER) if variant.tiling.m == 256)
+    assert_all_fit([(dataclasses.replace(widest, c_aligned=aligned), False) for aligned in (True, False)], HOPPER)
+
+
+@pytest.mark.parametrize("layout", ["NT", "TN"])
+def test_f64_releases_a_stage_in_the_next_turn_of_its_loop(layout):
+    """At the end of its own turn, the release could overtake the last loads and let TMA overwrite what they read."""
+    fitting = [variant for variant in variants("mma", "f64", layout, HOPPER) if variant.tma]
+    for variant in (dataclasses.replace(fitting[0], stream_k=True), fitting[-1]):
+        code = instructions(build(variant.source, variant.defines(), HOPPER))
+        assert_fit_for_its_job(variant, code, HOPPER)
+        loop = [instruction.opcode for instruction in sass.inner_loop(code) if instruction.mnemonic == "SYNCS"]
+        assert "ARRIVE" in loop[0] and not any("ARRIVE" in opcode for opcode in loop[1:])
 
 
 def test_fp8():

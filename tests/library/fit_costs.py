@@ -106,14 +106,15 @@ def measure(kernel, file, seed=0, seconds=60):
                 cublas_us, *plans_us = time_shape(gemm, plans)
                 rows.append((family, plans, plans_us, cublas_us))
     Path(file).write_bytes(pickle.dumps(rows))
-    report(rows, cost.costs_of(rows[0][1][0]))
+    report(rows, {})
 
 
-def report(rows, costs):
-    """cuBLAS's time over that of the plan that these costs choose, and over that of the fastest plan."""
+def report(rows, replaced):
+    """cuBLAS's time over that of the plan chosen with some sets of costs replaced, and over that of the fastest."""
     ratios = {}
     for family, plans, plans_us, cublas_us in rows:
-        chosen = np.argmin([cost.time_us(cost.demand(plan), costs) for plan in plans])
+        sets = (replaced.get(costs, costs) for costs in map(cost.costs_of, plans))
+        chosen = np.argmin(list(map(cost.time_us, map(cost.demand, plans), sets)))
         ratios.setdefault(family, []).append((cublas_us / plans_us[chosen], cublas_us / min(plans_us)))
     for family, pairs in ratios.items():
         mean, worst, under = np.exp(np.log(pairs).mean(0)), np.min(pairs, 0), (np.array(pairs) < 0.85).sum(0)
@@ -125,23 +126,29 @@ def fit(*files):
     from scipy.optimize import least_squares
 
     rows = [row for file in files for row in pickle.loads(Path(file).read_bytes())]
-    old = cost.costs_of(rows[0][1][0])
+    # f64 has two kernels, each with a set of its own.
+    used = [cost.costs_of(plan) for row in rows for plan in row[1]]
+    old = list(dict.fromkeys(used))
+    which = list(map(old.index, used))
     demands = cost.Demand(*np.array([cost.demand(plan) for row in rows for plan in row[1]], float).T)
     measured = np.concatenate([row[2] for row in rows])
     shape = np.repeat(np.arange(len(rows)), [len(row[1]) for row in rows])
     weights = (np.array([min(row[2]) for row in rows])[shape] / measured) ** 2
 
+    def sets(values):
+        return list(map(old[0]._make, np.reshape(values, (len(old), -1)).tolist()))
+
     def errors(values):
         # Only the order of one shape's fast plans matters, so what they all miss by counts little.
-        missed = np.log(cost.time_us(demands, old._make(values)) / measured)
+        missed = np.log(np.choose(which, [cost.time_us(demands, costs) for costs in sets(values)]) / measured)
         missed -= 0.85 * (np.bincount(shape, missed) / np.bincount(shape))[shape]
         return np.append(weights * missed, INERTIA * (values / start - 1) * (start > 1e-5))
 
-    start = np.array(old) + 1e-6
+    start = np.ravel(old) + 1e-6
     found = least_squares(errors, start, bounds=(0, np.inf), x_scale=start + 1e-3, loss="soft_l1", f_scale=0.1)
-    for costs in (old, old._make(round(float(f"{value:.3g}"), 7) for value in found.x)):
-        print(costs)
-        report(rows, costs)
+    for costs in (old, sets([round(float(f"{value:.3g}"), 7) for value in found.x])):
+        print(*costs, sep="\n")
+        report(rows, dict(zip(old, costs, strict=True)))
 
 
 if __name__ == "__main__":

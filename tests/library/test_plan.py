@@ -74,7 +74,12 @@ def test_every_plan_covers_the_problem_and_fits_the_gpu(runnable, size, layout, 
         ("simt:f32:2304", "simt_f32_128x64", 1),
         ("simt:f32:4096:sms=66", "simt_f32_64x128", 1),
         # 400 tiles are just over three waves.
-        ("mma:f64:2560", "mma_f64_128x128_streamk", 1),
+        ("mma:f64:2560", "mma_f64_128x128_tma_streamk", 1),
+        ("mma:f64:2560:blocks=1", "mma_f64_128x64", 1),
+        # Each fills one wave, where the next smaller tiles need two.
+        ("wgmma:bf16:5600x848x2376", "wgmma_bf16_256x144", 1),
+        ("mma:f64:1032x744x880", "mma_f64_96x64_tma", 1),
+        ("simt:f32:354x2085x738", "simt_f32_64x96", 1),
         ("naive:f32:5x9x500000", "naive_f32_8x32", 1),
         ("hybrid:f32:5x9x500000", "simt_f32_64x64_splitk", 2),
         ("mma:f64:64x64x500000", "mma_f64_64x64_splitk", 2),
@@ -84,6 +89,19 @@ def test_every_plan_covers_the_problem_and_fits_the_gpu(runnable, size, layout, 
 def test_choices(notation, entry, launches):
     chosen = on_h100(notation)
     assert (chosen.variant.entry, chosen.launches) == (entry, launches)
+
+
+@pytest.mark.parametrize(
+    ("layout", "uneven"), [("NT", {(64, 96), (48, 128)}), ("NN", {(48, 128)}), ("TT", {(64, 96)}), ("TN", set())]
+)
+def test_without_tma_only_a_k_major_input_takes_a_side_that_is_no_power_of_two(layout, uneven):
+    tiles = {(variant.tiling.m, variant.tiling.n) for variant in variants("simt", "f32", layout, HOPPER)}
+    assert {(m, n) for m, n in tiles if (m * n).bit_count() > 1} == uneven
+
+
+@pytest.mark.parametrize("capability", [(8, 0), HOPPER, (10, 0)])
+def test_f64_loads_through_tma_on_hopper_alone(capability):
+    assert plan(Gemm.parse("mma:f64:2560"), 132, capability).variant.tma == (capability == HOPPER)
 
 
 @pytest.mark.parametrize("sm_count", [20, 46, 108, 132, 170])
