@@ -235,7 +235,9 @@ class Gemm(Notated):
 
     def confined(self, sms: int | None) -> Self:
         """The GEMM for a green context. cuBLAS and persistent kernels are told how many SMs it has."""
-        sized_by_sms = self.entry.persistent or self.slim or self.blocks
+        # On Hopper, mma has a persistent kernel for f64 alone.
+        is_persistent = self.entry.persistent or (self.kernel, self.dtype) == ("mma", "f64")
+        sized_by_sms = is_persistent or self.slim or self.blocks
         return self.replace(sms=sms) if sms and sized_by_sms and not self.sms else self
 
     @property

@@ -148,7 +148,7 @@ def _schedules(gemm: Gemm, variant: Variant, sms: int, capability: Capability) -
         if _suits_large_clusters(unsplit):
             yield unsplit
         return
-    if sms % tiling.cluster_blocks or (variant.tma and gemm.blocks):
+    if sms % tiling.cluster_blocks or (tiling.tma_source and gemm.blocks):
         return
     if tiling.m == _HIGHEST_TILE and not _suits_highest_tiles(unsplit):
         return

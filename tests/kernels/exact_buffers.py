@@ -16,6 +16,7 @@ PRODUCTS = [
     "wgmma:bf16:67x35x131:layout=TN:lda=72:ldb=40",
     "mma:f16:67x35x128:layout=TN:lda=72:ldb=40",
     "mma:f64:67x35x131:lda=132:ldb=132",
+    "mma:f64:1000x760x201:lda=202:ldb=202:sms=4",
     "simt:f32:67x35x128:layout=TN:lda=68:ldb=36",
     "hybrid:f32:67x67x128:layout=TN:lda=68:ldb=68",
 ]

@@ -76,6 +76,7 @@ def test_every_plan_covers_the_problem_and_fits_the_gpu(runnable, size, layout, 
         # 400 tiles are just over three waves.
         ("mma:f64:2560", "mma_f64_128x128_tma_streamk", 1),
         ("mma:f64:2560:blocks=1", "mma_f64_128x64", 1),
+        ("wgmma:f16:4096:blocks=1", "wgmma_f16_128x256", 1),
         # Each fills one wave, where the next smaller tiles need two.
         ("wgmma:bf16:5600x848x2376", "wgmma_bf16_256x144", 1),
         ("mma:f64:1032x744x880", "mma_f64_96x64_tma", 1),
@@ -102,6 +103,12 @@ def test_without_tma_only_a_k_major_input_takes_a_side_that_is_no_power_of_two(l
 @pytest.mark.parametrize("capability", [(8, 0), HOPPER, (10, 0)])
 def test_f64_loads_through_tma_on_hopper_alone(capability):
     assert plan(Gemm.parse("mma:f64:2560"), 132, capability).variant.tma == (capability == HOPPER)
+
+
+@pytest.mark.parametrize("kernel", ["mma:f64", "wgmma:bf16", "hybrid:f32"])
+def test_a_persistent_kernel_in_an_sm_partition_has_no_more_blocks_than_sms(kernel):
+    gemm = Gemm.parse(f"{kernel}:4096").confined(64)
+    assert plan(gemm, gemm.sms or 132, HOPPER).grid <= 64
 
 
 @pytest.mark.parametrize("sm_count", [20, 46, 108, 132, 170])
