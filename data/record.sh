@@ -65,7 +65,7 @@ gemmscope gemm cublas:f64:8192 cublas:f32:8192 cublas:tf32:8192 cublas:f16:8192 
 gemmscope trace -o data/runs/trace-cholesky.json examples/cholesky.py
 gemmscope experts cublas:bf16:256x1536x2048:groups=128 -o data/runs/experts-decode.json
 gemmscope experts cublas:bf16:32768x1536x2048:groups=128 --torch -o data/runs/experts-training.json
-gemmscope bench -o data/runs/bench-h100.json
+gemmscope bench --torch -o data/runs/bench-h200.json
 
 gemmscope sweep cublas:f16 wgmma:f16 mma:f16 wmma:f16 hybrid:f32 cublas:f32 simt:f32 --sizes 128..8192 -o data/runs/sweep-square-h200.json
 nvcc -O2 examples/native.cu -lcublas -lcusolver -o native

@@ -77,6 +77,6 @@ def test_every_recorded_run_has_its_command():
 
 
 def test_the_benchmark_table_is_that_of_the_recorded_run():
-    run = store.load(RECORDED_DIR / "bench-h100.json")
+    run = store.load(RECORDED_DIR / "bench-h200.json")
     rows = csv.DictReader((DATA_DIR / "benchmark.csv").read_text().splitlines())
     assert [float(row["tflops"]) for row in rows] == list(catalog.figures_for(run).table(run)["tflops"])
