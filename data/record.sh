@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The commands that made data/runs/. Run it from the repository's root on an idle GPU to record them afresh.
-# All ran on an H100 but those after the last blank line, which ran on an H200.
+# Each run names its GPU and gemmscope's version. The files named for a GPU need that one.
 set -e
 
 gemmscope overlap wgmma:f16:4096 simt:f32:4096 --match --curve --stamps -o data/runs/overlap-f16-f32.json
@@ -66,7 +66,6 @@ gemmscope trace -o data/runs/trace-cholesky.json examples/cholesky.py
 gemmscope experts cublas:bf16:256x1536x2048:groups=128 -o data/runs/experts-decode.json
 gemmscope experts cublas:bf16:32768x1536x2048:groups=128 --torch -o data/runs/experts-training.json
 gemmscope bench --torch -o data/runs/bench-h200.json
-
 gemmscope sweep cublas:f16 wgmma:f16 mma:f16 wmma:f16 hybrid:f32 cublas:f32 simt:f32 --sizes 128..8192 -o data/runs/sweep-square-h200.json
 nvcc -O2 examples/native.cu -lcublas -lcusolver -o native
 gemmscope trace -o data/runs/trace-native.json ./native

@@ -26,6 +26,9 @@ def test_a_summary_has_every_part_and_its_table_fits_a_terminal(path):
     # A program's summary lists its GEMMs, and its CSV the kernels or the changes.
     traced = {"trace": run, "advise": getattr(run.spec, "traced", None)}.get(run.experiment)
     listed = traced.results[0].gemms if traced else catalog.figures_for(run).table(run)
+    if traced and all(gemm.routine for gemm in listed):
+        # The program calls none of them itself, so the kernels stand in their place.
+        listed = catalog.figures_for(run).table(run)
     if run.experiment == "modes" and run.spec.ladder:
         # Only its CSV has the settings without a workspace that made no difference to the bits.
         listed = shown(outcomes(run))
@@ -35,7 +38,7 @@ def test_a_summary_has_every_part_and_its_table_fits_a_terminal(path):
 
 def test_recorded_runs_have_distinct_titles():
     titles = collections.Counter(catalog.title(store.load(path)) for path in RECORDED)
-    assert titles["FP16 tensor + FP32 SIMT, 4096³, equal lengths, H100"] == 1
+    assert titles["FP16 tensor + FP32 SIMT, 4096³, equal lengths, H200"] == 1
     assert max(titles.values()) == 1
 
 
