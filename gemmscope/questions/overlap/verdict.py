@@ -11,6 +11,7 @@ from gemmscope.questions.overlap.spec import Bar, OverlapResult
 WORTHWHILE = 1.05
 # Two speed-ups that lie further apart than this are both given.
 _DIFFERENT = 1.1
+_MOST_OF_A_GAIN = 2 / 3
 _MOST_NAMED = 3
 _COUNTS = ("two", "three", "four", "five", "six", "seven", "eight")
 
@@ -89,7 +90,7 @@ def verdict(result: OverlapResult, cause: str = "") -> str:
         sentences.append(f"That is {fastest} the speed of {kernels} back to back, so use those on one stream.")
     elif eager and launch_bound:
         sentences.append(launch_bound_advice(eager))
-    elif eager and gains(eager) and eager.value > _DIFFERENT * same.value:
+    elif eager and gains(eager) and not 1 / _DIFFERENT <= eager.value / same.value <= _DIFFERENT:
         sentences.append(f"Launched from a Python loop, the speed-up is {eager.times}.")
     elif cause and not gains(same):
         sentences.append(cause)
@@ -121,7 +122,9 @@ def _copies_hidden(result: OverlapResult) -> list[str]:
 
 def is_launch_bound(queued: stats.Ratio, eager: stats.Ratio) -> bool:
     """Whether a Python loop loses much or all of a gain that launches queued ahead have."""
-    return queued.value > _DIFFERENT * eager.value or (queued.value > WORTHWHILE * eager.value and not gains(eager))
+    if not gains(eager):
+        return queued.value > WORTHWHILE * eager.value
+    return queued.value > _DIFFERENT * eager.value and eager.value - 1 < _MOST_OF_A_GAIN * (queued.value - 1)
 
 
 def launch_bound_advice(eager: stats.Ratio, which: str = "it") -> str:

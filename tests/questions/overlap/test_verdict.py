@@ -52,6 +52,12 @@ def test_a_gain_that_a_python_loop_loses_is_said_with_the_remedy(eager_us, launc
     assert verdict.startswith("Two streams pay when launched from a CUDA graph") == launch_bound
 
 
+def test_a_loop_that_keeps_most_of_a_large_gain_needs_no_graph():
+    eager = {"eager_serial_us": (200.0,) * 3, "eager_concurrent_us": (115.0,) * 3}
+    verdict = overlap.verdict(result(PAIR, concurrent_us=100).model_copy(update=eager))
+    assert "graph" not in verdict and "from a Python loop, the speed-up is 1.74×" in verdict
+
+
 def test_event_brackets_are_not_called_overlap():
     assert "queued or running together for 33%" in overlap.verdict(result(PAIR, source="events"))
 
