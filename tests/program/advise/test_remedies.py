@@ -1,6 +1,7 @@
 import pytest
 
 from gemmscope.core.gemm import Gemm
+from gemmscope.core.paths import RECORDED_DIR
 from gemmscope.program.advise import figures
 from gemmscope.program.advise import verdict as advice
 from gemmscope.program.advise.measure import has_points
@@ -13,6 +14,7 @@ from gemmscope.program.read import cublaslt_log
 from gemmscope.program.trace.called import Called
 from gemmscope.program.trace.spec import SAME_INPUTS, SHARED_INPUT
 from gemmscope.program.trials.results import StepTime, Trial, Trials
+from gemmscope.runs import store
 from tests.fakes import advise as replays
 from tests.fakes.advised import advised, changes_of
 from tests.program.advise import programs as p
@@ -246,3 +248,9 @@ def test_padding_names_the_time_of_gemms_without_shapes_that_may_gain_too():
     odd = gemm("bf16:8192x50257x768")
     with_xla, without = (changes_of(advised(program([odd, *more])))[0] for more in ([("gemm_fusion_dot_7", 4000)], []))
     assert "not known, take 4.00 ms" in with_xla.detail and "not known" not in without.detail
+
+
+def test_gemms_that_overlap_put_no_more_at_stake_than_they_take_of_the_step():
+    advised = advice.advise(AdviseSpec.of_trace(store.load(RECORDED_DIR / "trace-native.json")))
+    (syrk,) = (change for change in advised.changes if change.kind == "syrk")
+    assert len(syrk.gemms) == 2 and syrk.at_stake_us == pytest.approx(advised.program.account.parts["gemm"].us)
