@@ -60,6 +60,12 @@ def test_of_two_that_are_equally_fast_the_more_accurate_is_chosen():
     assert "is FP16 with FP32 output:" in figures.verdict(ladder(1e-3, more={"FP16, FP32 output": (699, 3e-4)}))
 
 
+def test_a_plain_precision_that_is_as_fast_as_the_choice_is_named():
+    verdict = figures.verdict(ladder(1e-2, more={"FP16, FP16 accumulators": (806, 2e-3)}))
+    assert "is FP16 with FP16 accumulators:" in verdict and "It is level in speed with BF16." in verdict
+    assert "level" not in figures.verdict(ladder(1e-2))
+
+
 def test_noise_does_not_make_a_far_slower_precision_the_fastest():
     run = ladder(1e-3)
     fp32, *others = run.results

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gemmscope.core import stats
+from gemmscope.core.drift import DRIFT
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Accuracy, Timing
 from gemmscope.questions.modes import precisions
@@ -114,13 +115,19 @@ def shown(found: Sequence[Outcome]) -> list[Outcome]:
     return rows or [*found]
 
 
-def fastest(found: Sequence[Outcome]) -> Outcome:
-    """Of those that none beats by more than the noise, the most accurate, and then the plainest."""
+def level(found: Sequence[Outcome]) -> list[Outcome]:
+    """Those that none beats by more than the noise, or than runs drift apart."""
     best = min(found, key=lambda outcome: outcome.time_us)
     close = (outcome for outcome in found if outcome.time_us <= SLOWEST_LEVEL * best.time_us)
-    level = [outcome for outcome in close if not best.speed_over(outcome).measurable]
-    least = min(outcome.error for outcome in level)
-    return next(outcome for outcome in level if outcome.error <= SAME_ERROR * least)
+    leads = ((outcome, best.speed_over(outcome)) for outcome in close)
+    return [outcome for outcome, lead in leads if not lead.measurable or lead.value <= 1 + DRIFT]
+
+
+def fastest(found: Sequence[Outcome]) -> Outcome:
+    """Of those that are level, the most accurate, and then the plainest."""
+    rivals = level(found)
+    least = min(outcome.error for outcome in rivals)
+    return next(outcome for outcome in rivals if outcome.error <= SAME_ERROR * least)
 
 
 def within(found: Sequence[Outcome], tolerance: float) -> Outcome | None:

@@ -11,7 +11,7 @@ from gemmscope.present.timings import rate_text
 from gemmscope.questions.modes import precisions
 from gemmscope.questions.modes.ladder import losses, same_bits
 from gemmscope.questions.modes.ladder.losses import in_a_sentence
-from gemmscope.questions.modes.ladder.outcomes import Outcome, distinct, fastest, named, outcomes, shown, within
+from gemmscope.questions.modes.ladder.outcomes import Outcome, distinct, fastest, level, named, outcomes, shown, within
 from gemmscope.questions.modes.own_matrices import files
 from gemmscope.questions.modes.spec import ModesRun
 from gemmscope.questions.modes.verdict import SAME_ERROR, fallback
@@ -24,6 +24,8 @@ def verdict(run: ModesRun) -> str:
     found, tolerance = outcomes(run), run.spec.tolerance
     chosen = within(found, tolerance) if tolerance else None
     sentences = [f"On {files(run)}, {_choice(found, chosen, tolerance) if tolerance else _errors(found)}."]
+    if tolerance and chosen and (rivals := _as_fast(found, chosen, tolerance)):
+        sentences.append(f"It is level in speed with {listed(rivals)}.")
     if fp8 := best_fp8(found, chosen):
         sentences.append(_fp8(found, fp8, with_error=bool(tolerance) and fp8 is not chosen))
     sentences += losses.overflow_sentences(distinct(found), most=2)
@@ -93,6 +95,12 @@ def _choice(found: Sequence[Outcome], chosen: Outcome | None, tolerance: float) 
     closest = min(sound, key=lambda outcome: outcome.error, default=None)
     nearest = f". The closest is {in_a_sentence(closest.name)}, with {closest.error:.1e}" if closest else ""
     return f"no precision is within a relative error of {tolerance:g}{nearest}"
+
+
+def _as_fast(found: Sequence[Outcome], chosen: Outcome, tolerance: float) -> list[str]:
+    """Only precisions without further settings, since those are the easiest to switch on."""
+    rivals = level([one for one in distinct(found) if one.meets(tolerance)])
+    return [in_a_sentence(one.name) for one in rivals if one.name != chosen.name and "," not in one.name]
 
 
 def _errors(found: Sequence[Outcome]) -> str:
