@@ -231,12 +231,6 @@ public:
             ring.release(cursor.stage);
         }
     }
-
-    // To read again the last K tiles, which it has not released.
-    __device__ void go_back(u32 k_tiles) {
-        if (cursor.stage < k_tiles) cursor.stage += STAGES, cursor.parity ^= 1;
-        cursor.stage -= k_tiles;
-    }
 };
 
 // A group's last tile may have no rows for this warp's warpgroup, which then leaves the tensor cores to the others.
