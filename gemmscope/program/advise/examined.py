@@ -157,6 +157,12 @@ class Program:
         """In one step."""
         return sum(call.weight_us for call in called) / self.steps
 
+    def at_stake_us(self, called: list[Called]) -> float:
+        """Their part of a traced step, which is less than the sum of their times where they overlap. 0 for a log."""
+        if not self.spec.traced:
+            return 0.0
+        return min(self.weight_us(called), float(self.rows_of({call.gemm for call in called})["us"].sum()))
+
     def rows_of(self, wanted: set[Gemm]) -> pd.DataFrame:
         rows = self.of_kind("gemm")
         return rows[rows["gemm"].isin([index for index, call in self.by_index.items() if call.gemm in wanted])]

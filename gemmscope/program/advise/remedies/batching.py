@@ -79,7 +79,7 @@ class SharedOperand(Remedy):
             ),
             gemms=tuple(call.gemm for call in called),
             where=places(program.rows_of({call.gemm for call in called})),
-            at_stake_us=program.weight_us(called),
+            at_stake_us=program.at_stake_us(called),
             cause="batched GEMMs that share an operand",
             rank_us=0.3 * program.weight_us(called),
         )

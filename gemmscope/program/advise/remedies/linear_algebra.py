@@ -26,7 +26,7 @@ class Syrk(Remedy):
             and call.gemm.m >= _LEAST_SIDE
             and call.gemm.batch == 1
         ]
-        if (stake_us := program.weight_us(called)) >= _LEAST_SHARE * program.step_us:
+        if (stake_us := program.at_stake_us(called)) >= _LEAST_SHARE * program.step_us:
             yield Change(
                 self.key,
                 "compute XᵀX with syrk",

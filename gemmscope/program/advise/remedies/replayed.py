@@ -92,14 +92,12 @@ class GemmRemedy(Remedy):
             rates = (figures(flop / time_us) for time_us in (saving.before_us, saving.before_us - saving.saved_us))
             rate = " The rate goes from {} to {} TFLOP/s.".format(*rates)
         gain = saving.saved_us / saving.before_us if saving.pairs else self.usual_gain
-        if program.spec.traced:
-            rows = program.rows_of(set(touched))
-            # GEMMs that run beside each other take less of the step than the sum of their times.
-            change = replace(change, where=places(rows), at_stake_us=min(weight_us, float(rows["us"].sum())))
         return replace(
             change,
             detail=change.detail + rate,
             gemms=touched,
+            where=places(program.rows_of(set(touched))) if program.spec.traced else (),
+            at_stake_us=program.at_stake_us([*option.variants]),
             cause=change.cause or counted(len(touched), "GEMM"),
             rank_us=gain * weight_us,
         )
