@@ -12,6 +12,7 @@ from gemmscope.core.matrices import Matrices
 from gemmscope.questions.modes import figures, precisions
 from gemmscope.questions.modes.spec import Batch, Bits, ModesSpec
 from gemmscope.runs import report, saved, store
+from tests.example_runs import released
 from tests.fakes import made_up, simulated
 
 MATRICES = Matrices.read(np.ones((128, 256)), np.ones((256, 128)), ("x.npy", "w.npy"))
@@ -162,8 +163,8 @@ def test_the_command_takes_float64_and_odd_sizes_through_every_precision(cli, fa
     status, output, _ = cli("modes", *files, "--tolerance", "1e-3", "--csv")
     table = pd.read_csv(io.StringIO(output)).set_index("setting")
     assert status == 0 and set(table.index) == set(GEMMS)
-    released = figures.table(saved.load("modes-own-matrices")).columns.tolist()
-    assert table.columns[: len(released)].tolist() == released and table.loc["FP64", "asked"] == "default"
+    older = figures.table(released("modes-own-matrices")).columns.tolist()
+    assert table.columns[: len(older)].tolist() == older and table.loc["FP64", "asked"] == "default"
     fp8, bf16 = table.loc["FP8 by block"], table.loc["BF16"]
     assert fp8["notation"] == "cublas:fp8:204x304x1008:scaling=block" and fp8["k"] == 1000
     assert fp8["with_quantizing_us"] == pytest.approx(1.5 * fp8["time_us"], rel=0.01)
