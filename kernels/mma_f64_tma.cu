@@ -2,6 +2,7 @@
 //
 // wgmma has no f64, so the products are still mma.sync's. But the warps copy nothing and never wait for each other,
 // a tile's sides can be any multiples of 16, and the next tile's first K tiles arrive while this one is stored.
+#include "common/cursor.cuh"
 #include "common/schedule.cuh"
 #include "common/store.cuh"
 #include "ptx/dependent_launch.cuh"
@@ -68,15 +69,6 @@ struct Fragments {
                 ptx::mma_16x8x4_f64(accumulators[i][j], a[2 * i], a[2 * i + 1], b[j]);
             }
         }
-    }
-};
-
-// A place in the ring. The parity tells this lap's phase of a barrier from the last lap's.
-struct Cursor {
-    u32 stage = 0, parity = 0;
-
-    __device__ void advance() {
-        if (++stage == STAGES) stage = 0, parity ^= 1;
     }
 };
 

@@ -5,6 +5,7 @@
 // The blocks of a cluster lie CLUSTER_M down and CLUSTER_N across. Those that need the same tile of A or B each
 // load a part of it and multicast that to the others, which saves L2 traffic and power.
 #pragma once
+#include "common/cursor.cuh"
 #include "common/schedule.cuh"
 #include "ptx/dependent_launch.cuh"
 #include "ptx/tma.cuh"
@@ -91,15 +92,6 @@ struct Stage {
 
     // The 64 rows of A from `row` on. They take the same room in either layout.
     __device__ const Element* a_from(int row) const { return &a.boxes[0][0][0] + row * TILE_K; }
-};
-
-// A place in the ring. The parity tells this lap's phase of a barrier from the last lap's.
-struct Cursor {
-    u32 stage = 0, parity = 0;
-
-    __device__ void advance() {
-        if (++stage == STAGES) stage = 0, parity ^= 1;
-    }
 };
 
 struct Ring {
