@@ -130,9 +130,13 @@ def fastest(found: Sequence[Outcome]) -> Outcome:
     return next(outcome for outcome in rivals if outcome.error <= SAME_ERROR * least)
 
 
+def meeting(found: Sequence[Outcome], tolerance: float) -> list[Outcome]:
+    return [outcome for outcome in distinct(found) if outcome.meets(tolerance)]
+
+
 def within(found: Sequence[Outcome], tolerance: float) -> Outcome | None:
-    meeting = [outcome for outcome in distinct(found) if outcome.meets(tolerance)]
-    return fastest(meeting) if meeting else None
+    candidates = meeting(found, tolerance)
+    return fastest(candidates) if candidates else None
 
 
 def keeper(found: Sequence[Outcome], outcome: Outcome) -> Outcome | None:

@@ -11,7 +11,17 @@ from gemmscope.present.timings import rate_text
 from gemmscope.questions.modes import precisions
 from gemmscope.questions.modes.ladder import losses, same_bits
 from gemmscope.questions.modes.ladder.losses import in_a_sentence
-from gemmscope.questions.modes.ladder.outcomes import Outcome, distinct, fastest, level, named, outcomes, shown, within
+from gemmscope.questions.modes.ladder.outcomes import (
+    Outcome,
+    distinct,
+    fastest,
+    level,
+    meeting,
+    named,
+    outcomes,
+    shown,
+    within,
+)
 from gemmscope.questions.modes.own_matrices import files
 from gemmscope.questions.modes.spec import ModesRun
 from gemmscope.questions.modes.verdict import SAME_ERROR, fallback
@@ -99,7 +109,7 @@ def _choice(found: Sequence[Outcome], chosen: Outcome | None, tolerance: float) 
 
 def _as_fast(found: Sequence[Outcome], chosen: Outcome, tolerance: float) -> list[str]:
     """Only precisions without further settings, since those are the easiest to switch on."""
-    rivals = level([one for one in distinct(found) if one.meets(tolerance)])
+    rivals = level(meeting(found, tolerance))
     return [in_a_sentence(one.name) for one in rivals if one.name != chosen.name and "," not in one.name]
 
 
