@@ -49,7 +49,6 @@ __device__ inline void consume(const Problem& p, Shared& shared, const ptx::Tens
     for (Schedule schedule(p); schedule.has_tile(); schedule.advance()) {
         if (schedule.starts_index()) record_start(p.stamps, schedule.index, LAST_TO_FINISH);
         const Tile tile = schedule.tile();
-        if (GROUPED) __syncwarp();  // every lane has read the queue before one of them releases a stage
         if (has_no_rows(tile, warp)) {
             epilogue.flush();
             reader.pass_over(tile);

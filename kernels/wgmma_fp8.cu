@@ -47,13 +47,12 @@ __device__ inline void add_k_tile(Shared& shared, Reader& reader, Epilogue& epil
         if (last) reader.commit<true>();
         else ptx::wgmma_commit();
 
-        // While the tensor cores work. Every lane must have read its factors, and the queue, before one releases the stage.
+        // While the tensor cores work.
         if (FIRST && last) epilogue.flush();
         float scale[SPANS][2];
 #pragma unroll
         for (int i = 0; i < 2 * SPANS; ++i)
             scale[i / 2][i % 2] = BY_BLOCK ? factors.rows[warp][lane_index() / 4][i % 2] * factors.spans[i / 2] : 1;
-        if ((BY_BLOCK || GROUPED) && last) __syncwarp();
         reader.finish(run, last);
 
 #pragma unroll

@@ -1,4 +1,4 @@
-// FP8's scale factors, which gemmscope/core/scales.py lays out. The host defines SCALING.
+// FP8's scale factors, which gemmscope/core/scales.py lays out.
 //
 // Those by tensor or by row hold for the whole of K, so they are applied once, to a finished tile. Those by block
 // change with every K tile, so they travel with it through the ring. A warp beside the producer copies them with
@@ -7,8 +7,6 @@
 #include "common/ring.cuh"
 #include "ptx/cp_async.cuh"
 
-enum class Scaling { none, tensor, row, block };
-constexpr bool BY_BLOCK = Scaling::SCALING == Scaling::block;
 constexpr int SCALE_BLOCK = 128;
 static_assert(TILE_K == SCALE_BLOCK);
 

@@ -5,8 +5,8 @@
 // start on 16 bytes: repack.cu sees to that. C may have any stride.
 //
 // gemmscope/library/variants.py defines the macros: ENTRY, ELEMENT, TILE_M, TILE_N, TILE_K, BAND, THREADS,
-// REGISTERS, SHARED_BYTES, STAGES, WARPS_M, WARPS_N, CLUSTER_M, CLUSTER_N, A_K_MAJOR, B_K_MAJOR, OUTPUT,
-// INPUTS_ALIGNED, C_ALIGNED, TRANSPOSED, SPLIT_K, STREAM_K, GROUPED, COMPENSATED, FALLBACK and STAMPS.
+// REGISTERS, SHARED_BYTES, STAGES, WARPS_M, WARPS_N, CLUSTER_M, CLUSTER_N, A_K_MAJOR, B_K_MAJOR, OUTPUT, SCALING,
+// INPUTS_ALIGNED, C_ALIGNED, TRANSPOSED, SPLIT_K, STREAM_K, GROUPED, COMPENSATED, SHORT_RUNS, FALLBACK and STAMPS.
 #pragma once
 #include "common/doubts.cuh"
 #include "common/timestamps.cuh"
@@ -19,6 +19,8 @@ using Output = Choose<SPLIT_K, Sum, OUTPUT>::type;
 
 // hybrid multiplies FP16 parts into an f32 C.
 constexpr bool IS_HYBRID = is_same<Element, f16> && is_same<OUTPUT, f32>;
+enum class Scaling { none, tensor, row, block };
+constexpr bool BY_BLOCK = Scaling::SCALING == Scaling::block;
 constexpr int VECTOR = 16 / sizeof(Element), CLUSTER = CLUSTER_M * CLUSTER_N;
 
 template <class T> struct Matrix {

@@ -95,6 +95,11 @@ struct Stage {
 };
 
 struct Ring {
+    // A release also frees FP8's factors by block and the tile queue's slots, which every lane reads. So there every
+    // lane arrives: racecheck cannot follow their reads through __syncwarp to one lane's arrival.
+    static constexpr bool BY_EVERY_LANE = BY_BLOCK || GROUPED;
+    static constexpr int OWN_ARRIVALS = BY_EVERY_LANE ? 32 : CLUSTER == 1, CLUSTER_ARRIVALS = CLUSTER > 1 ? CLUSTER : 0;
+
     Stage stages[STAGES];
     ptx::Barrier filled[STAGES], emptied[STAGES];
 
@@ -103,7 +108,8 @@ struct Ring {
         // By one thread: spread over lanes, this would become a loop with a fence at every turn.
         if (warp_index() == 0 && ptx::elect_one()) {
 #pragma unroll
-            for (int i = 0; i < STAGES; ++i) filled[i].init(1 + assistants), emptied[i].init(CONSUMER_WARPS * CLUSTER);
+            for (int i = 0; i < STAGES; ++i)
+                filled[i].init(1 + assistants), emptied[i].init(CONSUMER_WARPS * (OWN_ARRIVALS + CLUSTER_ARRIVALS));
             ptx::publish_barriers();
         }
         __syncthreads();
@@ -114,9 +120,9 @@ struct Ring {
 
     // By a whole consumer warp. Every producer of the cluster may write into this stage, so each is told.
     __device__ void release(u32 stage) {
-        if (lane_index() >= CLUSTER) return;
-        if constexpr (CLUSTER == 1) emptied[stage].arrive();
-        else emptied[stage].arrive_in_block(lane_index());
+        if (BY_EVERY_LANE || (CLUSTER == 1 && lane_index() == 0)) emptied[stage].arrive();
+        if (GROUPED && CLUSTER > 1) __syncwarp();  // another block fills the queue, and one lane tells it for all
+        if (CLUSTER > 1 && lane_index() < CLUSTER) emptied[stage].arrive_in_block(lane_index());
     }
 };
 
@@ -219,7 +225,6 @@ public:
 #pragma unroll 1
         for (int left = ceil_div(tile.k_length, TILE_K); left > 0; --left, cursor.advance()) {
             ring.wait_until_filled(cursor);
-            __syncwarp();
             ring.release(cursor.stage);
         }
     }
