@@ -10,6 +10,7 @@ from gemmscope import catalog
 from gemmscope.core.kernel import DECADES, Accuracy, Losses
 from gemmscope.core.matrices import Matrices
 from gemmscope.questions.modes import figures, precisions
+from gemmscope.questions.modes.ladder import same_bits
 from gemmscope.questions.modes.spec import Batch, Bits, ModesSpec
 from gemmscope.runs import report, saved, store
 from tests.example_runs import released
@@ -45,16 +46,34 @@ def bits(name, changed=0, between_runs=0, when_moved=0):
 @pytest.mark.parametrize(
     ("tolerance", "words"),
     [
-        (1e-5, "1e-05 is FP32: 1.0e-06 at 50.0 TFLOP/s."),
-        (1e-3, "0.001 is FP16: 4.0e-04 at 14.0× FP32's speed."),
-        # FP8's GEMM alone is faster.
-        (0.1, "0.1 is BF16: 3.0e-03 at 16.0× FP32's speed."),
+        (1e-5, "is FP32: 50.0 TFLOP/s, with an error of 1.0e-06. In PyTorch: `c = a.float() @ b.float()`."),
+        (1e-3, "is FP16: 14.0× FP32's speed, with an error of 4.0e-04. In PyTorch: `c = a.half() @ b.half()`."),
         (1e-9, "no precision is within a relative error of 1e-09. The closest is FP32, with 1.0e-06."),
     ],
 )
 def test_the_verdict_names_the_fastest_within_the_tolerance(tolerance, words):
-    verdict = figures.verdict(ladder(tolerance))
-    assert words in verdict and "is 1.50× as fast as BF16, or 0.75× with quantizing A." in verdict
+    assert figures.verdict(ladder(tolerance)).endswith(words)
+
+
+def test_the_verdict_says_why_fp8_lost_only_where_it_is_accurate_enough():
+    why = "FP8 by row is 1.50× as fast as BF16, or 0.75× with quantizing A."
+    assert f"is BF16: 16.0× FP32's speed, with an error of 3.0e-03. {why}" in figures.verdict(ladder(0.1))
+    assert why not in figures.verdict(ladder(1e-2)) and why in figures.summary(ladder(1e-2)).findings
+
+
+def test_the_chosen_setting_and_the_one_that_keeps_its_bits_come_with_their_code():
+    run = ladder(1e-2, more={"BF16, no workspace": (640, 3e-3)}, bits=[bits("BF16", 30), bits("BF16, no workspace")])
+    summary = figures.summary(run)
+    offered = [line for line in summary.findings if line.startswith("To use")]
+    assert offered == ["To use BF16:", "To use BF16 with no workspace:"]
+    assert 'CUBLAS_WORKSPACE_CONFIG=":0:0"' in summary.text() and "cublasSetWorkspace(" in summary.text()
+    assert summary.headlines[-1][1:] == ("change", "same in BF16 with no workspace")
+    assert "allow_tf32 = True" in summary.table().frame.set_index("Setting").loc["TF32", "In PyTorch"]
+
+
+def test_without_a_tolerance_each_precision_of_the_verdict_comes_with_its_code():
+    offered = [line for line in figures.summary(ladder()).findings if line.startswith("To use")]
+    assert offered == [f"To use {name}:" for name in USUAL]
 
 
 def test_of_two_that_are_equally_fast_the_more_accurate_is_chosen():
@@ -63,8 +82,8 @@ def test_of_two_that_are_equally_fast_the_more_accurate_is_chosen():
 
 def test_a_plain_precision_that_is_as_fast_as_the_choice_is_named():
     verdict = figures.verdict(ladder(1e-2, more={"FP16, FP16 accumulators": (806, 2e-3)}))
-    assert "is FP16 with FP16 accumulators:" in verdict and "It is level in speed with BF16." in verdict
-    assert "level" not in figures.verdict(ladder(1e-2))
+    assert "is FP16 with FP16 accumulators:" in verdict and "BF16 is just as fast." in verdict
+    assert "just as fast" not in figures.verdict(ladder(1e-2))
 
 
 def test_noise_does_not_make_a_far_slower_precision_the_fastest():
@@ -78,9 +97,9 @@ def test_noise_does_not_make_a_far_slower_precision_the_fastest():
 def test_bits_are_kept_with_the_same_type_of_output_if_they_can_be():
     keepers = {"BF16, no workspace": (600, 3e-3), "BF16, FP32 output, no workspace": (700, 2e-3)}
     found = [bits("BF16", 30), *map(bits, keepers)]
-    assert "; BF16 with no workspace keeps them" in figures.verdict(ladder(more=keepers, bits=found))
+    assert "; BF16 with no workspace keeps them" in same_bits.verdict(ladder(more=keepers, bits=found))
     del found[1]
-    assert "; BF16 with FP32 output and no workspace keeps" in figures.verdict(ladder(more=keepers, bits=found))
+    assert "; BF16 with FP32 output and no workspace keeps" in same_bits.verdict(ladder(more=keepers, bits=found))
 
 
 @pytest.mark.parametrize(
@@ -133,15 +152,16 @@ def test_a_norm_that_hides_the_error_of_most_elements_gets_a_warning():
         ([bits("BF16", 30, between_runs=1)], "change from run to run, and no setting as accurate keeps them."),
     ],
 )
-def test_the_verdict_says_whether_the_bits_change_and_what_keeps_them(found, words):
+def test_the_summary_says_whether_the_bits_change_and_what_keeps_them(found, words):
     run = ladder(more={"BF16, no workspace": (640, 3e-3)}, bits=found)
-    assert figures.verdict(run).endswith(words) and "bits" in figures.charts(run)
+    assert same_bits.verdict(run).endswith(words) and "bits" in figures.charts(run)
+    assert any(finding.endswith(words) for finding in figures.summary(run).findings)
 
 
 def test_a_single_row_is_no_size_to_pad_to():
     run = simulated.run(ModesSpec.on_matrices(Matrices.read(np.ones((1, 16)), np.ones((16, 16)))), capability=(7, 0))
     run = run.model_copy(update={"bits": tuple(found for found in run.bits if found.changes)})
-    assert figures.verdict(run).endswith("and no setting as accurate keeps them.")
+    assert same_bits.verdict(run).endswith("and no setting as accurate keeps them.")
 
 
 def test_a_setting_whose_bits_are_unknown_is_named():

@@ -15,7 +15,7 @@ from gemmscope.present.summary import Chart, Headline, Summary, summarise
 from gemmscope.present.tables import Column, Table, readable
 from gemmscope.questions.modes import element_errors, own_matrices
 from gemmscope.questions.modes import table as modes_table
-from gemmscope.questions.modes.ladder import losses, same_bits, trade_off
+from gemmscope.questions.modes.ladder import losses, same_bits, trade_off, usage
 from gemmscope.questions.modes.ladder import verdict as ladder
 from gemmscope.questions.modes.ladder.outcomes import (
     SMALL_BATCH,
@@ -104,7 +104,12 @@ def _yes(true: bool) -> str:
 
 def _readable_table(run: ModesRun) -> Table:
     found = outcomes(run)
-    frame = table(run).assign(flushed=[*map(losses.flushed, found)])
+    frame = table(run).assign(
+        flushed=[*map(losses.flushed, found)],
+        pytorch=[usage.pytorch_line(outcome.gemm) for outcome in found],
+        pytorch_remarks=[" ".join(usage.pytorch_remarks(outcome.gemm)) for outcome in found],
+        cublas=[usage.cublas_call(outcome.gemm) for outcome in found],
+    )
     columns = [
         Column("setting", "Setting"),
         Column("error", "Rel. error", "%.1e"),
@@ -118,6 +123,9 @@ def _readable_table(run: ModesRun) -> Table:
         Column("bits_kept_by", "Bits kept by"),
         Column("kept_time_ratio", "In × the time", "%.2f"),
         Column("kept_time_ratio_at_16", "At M = 16", "%.2f"),
+        Column("pytorch", "In PyTorch"),
+        Column("pytorch_remarks", "Notes for PyTorch"),
+        Column("cublas", "In cuBLAS"),
         Column("off_by_1_percent", "Elements off by 1% (%)", "%.3g"),
         Column("worst_error", "Worst element", "%.1e"),
         Column("worst_at", "At (row, column)"),
@@ -149,9 +157,11 @@ def _headlines(run: ModesRun, found: Sequence[Outcome]) -> list[Headline]:
             Headline(f"{fp8.name.partition(',')[0]}, with quantizing", duration(fp8.time_us), f"{alone} without")
         )
     if (subject := same_bits.subject(run, found)) and subject.bits:
-        runs = "change" if subject.bits.between_runs else "same"
+        note = f"from run to run: {'change' if subject.bits.between_runs else 'same'}"
+        if not (subject.keeps_bits or subject.bits.between_runs) and (other := keeper(found, subject)):
+            note = f"same in {losses.in_a_sentence(other.name)}"
         label = f"Bits in other batches, {subject.name.partition(',')[0]}"
-        tiles.append(Headline(label, "same" if subject.keeps_bits else "change", f"from run to run: {runs}"))
+        tiles.append(Headline(label, "same" if subject.keeps_bits else "change", note))
     return tiles
 
 

@@ -9,12 +9,13 @@ from gemmscope.core.wording import duration, figures, listed, shortened, some_of
 from gemmscope.present.throughput import rate_ratio
 from gemmscope.present.timings import rate_text
 from gemmscope.questions.modes import precisions
-from gemmscope.questions.modes.ladder import losses, same_bits
+from gemmscope.questions.modes.ladder import losses, same_bits, usage
 from gemmscope.questions.modes.ladder.losses import in_a_sentence
 from gemmscope.questions.modes.ladder.outcomes import (
     Outcome,
     distinct,
     fastest,
+    keeper,
     level,
     meeting,
     named,
@@ -34,14 +35,18 @@ def verdict(run: ModesRun) -> str:
     found, tolerance = outcomes(run), run.spec.tolerance
     chosen = within(found, tolerance) if tolerance else None
     sentences = [f"On {files(run)}, {_choice(found, chosen, tolerance) if tolerance else _errors(found)}."]
-    if tolerance and chosen and (rivals := _as_fast(found, chosen, tolerance)):
-        sentences.append(f"It is level in speed with {listed(rivals)}.")
-    if fp8 := best_fp8(found, chosen):
-        sentences.append(_fp8(found, fp8, with_error=bool(tolerance) and fp8 is not chosen))
+    if tolerance and chosen:
+        if rivals := _as_fast(found, chosen, tolerance):
+            sentences.append(f"{listed(rivals)} {'are' if len(rivals) > 1 else 'is'} just as fast.")
+        # Whoever could use FP8 will ask why it lost.
+        if (fp8 := best_fp8(found, chosen)) and fp8 is not chosen and fp8.meets(tolerance):
+            sentences.append(_fp8(found, fp8))
     sentences += losses.overflow_sentences(distinct(found), most=2)
     sentences += losses.flush_sentences(_flushing(distinct(found), chosen))
-    if subject := same_bits.subject(run, found):
-        sentences.append(same_bits.sentences(found, subject))
+    if chosen:
+        sentences += [f"In PyTorch: `{usage.pytorch_line(chosen.gemm)}`.", *usage.pytorch_remarks(chosen.gemm)]
+    elif not tolerance:
+        sentences.append("Give a tolerance to get one choice, with its line of PyTorch.")
     return " ".join(sentences)
 
 
@@ -63,13 +68,19 @@ def speed(found: Sequence[Outcome], outcome: Outcome) -> str:
 
 def findings(run: ModesRun) -> list[str]:
     found = outcomes(run)
-    hybrid = named(found, "hybrid")
+    chosen = within(found, run.spec.tolerance) if run.spec.tolerance else None
+    hybrid, fp8 = named(found, "hybrid"), best_fp8(found, chosen)
     changing = [outcome for outcome in shown(found) if outcome.bits and not outcome.keeps_bits]
+    subject = same_bits.subject(run, found)
+    explained = dict.fromkeys([*(outcome for outcome in changing if "," not in outcome.name), subject])
+    offered = dict.fromkeys([*([chosen] if chosen else _usual(found)), subject and keeper(found, subject)])
     return [
+        *([_fp8(found, fp8)] if fp8 else []),
         *losses.overflow_sentences(shown(found)),
         *losses.flush_sentences(shown(found)),
         *([fallback(hybrid.timing)] if hybrid and hybrid.timing.fallback_share is not None else []),
-        *(same_bits.sentences(found, outcome) for outcome in changing if "," not in outcome.name),
+        *(same_bits.sentences(found, outcome) for outcome in explained if outcome),
+        *(line for outcome in offered if outcome for line in _how_to_use(outcome)),
     ]
 
 
@@ -99,7 +110,7 @@ def _choice(found: Sequence[Outcome], chosen: Outcome | None, tolerance: float) 
     if chosen:
         return (
             f"the fastest within a relative error of {tolerance:g} is {in_a_sentence(chosen.name)}: "
-            f"{chosen.error:.1e} at {speed(found, chosen)}"
+            f"{speed(found, chosen)}, with an error of {chosen.error:.1e}"
         )
     sound = [outcome for outcome in distinct(found) if not outcome.overflows]
     closest = min(sound, key=lambda outcome: outcome.error, default=None)
@@ -113,25 +124,38 @@ def _as_fast(found: Sequence[Outcome], chosen: Outcome, tolerance: float) -> lis
     return [in_a_sentence(one.name) for one in rivals if one.name != chosen.name and "," not in one.name]
 
 
-def _errors(found: Sequence[Outcome]) -> str:
+def _usual(found: Sequence[Outcome]) -> list[Outcome]:
+    """The precisions that most users choose between."""
     usual = [*(named(found, name) for name in ("FP32", "hybrid", "TF32", "FP16", "BF16")), best_fp8(found)]
-    sound = [outcome for outcome in usual if outcome and not outcome.overflows] or [
-        min(found, key=lambda outcome: outcome.error)
+    sound = [outcome for outcome in usual if outcome and not outcome.overflows]
+    return sound or [min(found, key=lambda outcome: outcome.error)]
+
+
+def _how_to_use(outcome: Outcome) -> list[str]:
+    gemm, call = outcome.gemm, usage.cublas_call(outcome.gemm)
+    return [
+        f"To use {in_a_sentence(outcome.name)}:",
+        f"    PyTorch  {usage.pytorch_line(gemm)}",
+        *(f"             {remark}" for remark in usage.pytorch_remarks(gemm)),
+        *([f"    cuBLAS   {call}"] if call else []),
     ]
+
+
+def _errors(found: Sequence[Outcome]) -> str:
+    sound = _usual(found)
     first, *others = sound
     speeds = [f" ({figures(one.speed_over(first).value)}×{' as fast' if one is others[0] else ''})" for one in others]
     errors = (f"{outcome.error:.1e} in {in_a_sentence(outcome.name)}" for outcome in sound)
     return f"the relative error is {listed(error + more for error, more in zip(errors, ['', *speeds], strict=True))}"
 
 
-def _fp8(found: Sequence[Outcome], fp8: Outcome, *, with_error: bool) -> str:
+def _fp8(found: Sequence[Outcome], fp8: Outcome) -> str:
     name = in_a_sentence(fp8.name)
-    said = f"{name} has an error of {fp8.error:.1e}, and" if with_error else name
     if bf16 := named(found, "BF16") or named(found, "FP16"):
         alone, whole = rate_ratio(fp8.timing, bf16.timing).times, fp8.speed_over(bf16).times
-        return f"{said} is {alone} as fast as {bf16.name}, or {whole} with quantizing A."
+        return f"{name} is {alone} as fast as {bf16.name}, or {whole} with quantizing A."
     alone, whole = duration(stats.median(fp8.timing.samples_us)), duration(fp8.time_us)
-    return f"{said} takes {alone}, or {whole} with quantizing A."
+    return f"{name} takes {alone}, or {whole} with quantizing A."
 
 
 def _flushing(found: Sequence[Outcome], chosen: Outcome | None) -> list[Outcome]:
@@ -140,9 +164,8 @@ def _flushing(found: Sequence[Outcome], chosen: Outcome | None) -> list[Outcome]
     def share(outcome: Outcome) -> float:
         return max(losses.flushed_shares(outcome).values())
 
-    notable = [outcome for outcome in found if share(outcome) >= _NOTABLE_FLUSH]
-    usual = [outcome for outcome in notable if outcome.name != "FP8 unscaled"]
-    worst = max(usual or notable, key=share, default=None)
+    notable = [outcome for outcome in found if share(outcome) >= _NOTABLE_FLUSH and outcome.name != "FP8 unscaled"]
+    worst = max(notable, key=share, default=None)
     return [outcome for outcome in dict.fromkeys((chosen, worst)) if outcome]
 
 
