@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from gemmscope.core.conditions import Card
+from gemmscope.core.integers import rounded_up
 from gemmscope.core.kernel import KernelInfo
 
 SCHEDULERS = 4
@@ -78,7 +79,3 @@ def carve_out(block: Block, card: Card) -> int:
     """The shared memory that the driver asks of an SM for a kernel: the least that holds as many blocks as can fit."""
     needed = most_blocks(block, card) * block.shared_bytes
     return min([1024 * size for size in _CARVE_OUTS_KIB if 1024 * size >= needed] + [card.shared_bytes_per_sm])
-
-
-def rounded_up(value: int, step: int) -> int:
-    return -(-value // step) * step

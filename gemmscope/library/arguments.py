@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gemmscope.core.integers import ceil_div
+
 
 class Matrix(NamedTuple):
     """A batch of row-major matrices on the GPU. The stride is in elements."""
@@ -79,7 +81,7 @@ SUMMING = np.dtype(
 def divisor(value: int) -> tuple[int, int, int]:
     """The value, and the multiplier and the shift that divide by it."""
     shift = 31 + (value - 1).bit_length()
-    return value, -(-(1 << shift) // value), shift
+    return value, ceil_div(1 << shift, value), shift
 
 
 def bands(rows: int, columns: int, height: int) -> tuple[object, ...]:

@@ -8,8 +8,9 @@ The constants are a least-squares fit to timings on Hopper: tests/library/fit_co
 import math
 from typing import NamedTuple
 
+from gemmscope.core.integers import ceil_div, rounded_up
 from gemmscope.core.registry import INPUT_BYTES
-from gemmscope.library.schedule import Plan, ceil_div
+from gemmscope.library.schedule import Plan
 
 _LINE_BYTES, _SECTOR_BYTES = 128, 32
 _MEGA = 1e6
@@ -222,7 +223,7 @@ def demand(plan: Plan) -> Demand:
     rows_of_a = gemm.m / plan.tiles_of_c[0] if gemm.groups else min(gemm.m, tiling.m)
     received = rows_of_a * rows_per_line, min(gemm.n, tiling.n) * rows_per_line
     if variant.tma and not variant.k_major[1]:
-        received = received[0], ceil_div(tiling.n, tiling.k) * tiling.k
+        received = received[0], rounded_up(tiling.n, tiling.k)
     loaded = received[0] / tiling.cluster_n, received[1] / tiling.cluster
     pitches = [
         _LINE_BYTES if repacked or plan.fallback else stride * gemm.widths[0]

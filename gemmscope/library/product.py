@@ -10,6 +10,7 @@ import cupy
 import numpy as np
 
 from gemmscope.core.gemm import MAX_DIMENSION
+from gemmscope.core.integers import ceil_div
 from gemmscope.core.registry import INPUT_BYTES, Capability
 from gemmscope.gpu import loader
 from gemmscope.library import tensor_maps
@@ -167,11 +168,11 @@ class Product:
                 self._link(jobs[-1]["source"], operand.place)
                 self._link(jobs[-1]["target"], self._scratch[name])
         if jobs:
-            shapes = [(int(job["rows"][0]), -(-int(job["row_length"][0]) // 16)) for job in jobs]
+            shapes = [(int(job["rows"][0]), ceil_div(int(job["row_length"][0]), 16)) for job in jobs]
             across = min(_HELPER_THREADS, *(_power_of_two(vectors) for _, vectors in shapes))
             down = _HELPER_THREADS // across
             blocks = max(
-                -(-vectors // across) * -(-rows // (down * _REPACK_ROWS_PER_THREAD)) for rows, vectors in shapes
+                ceil_div(vectors, across) * ceil_div(rows, down * _REPACK_ROWS_PER_THREAD) for rows, vectors in shapes
             )
             self._add_helper("repack", (blocks, len(jobs)), (across, down), jobs[0], jobs[-1])
         return aligned
@@ -183,9 +184,9 @@ class Product:
         sides = ("a", "rows", a, gemm.m, gemm.layout[0] == "N"), ("b", "columns", b, gemm.n, gemm.layout[1] == "T")
         for (name, lines, operand, count, k_major), chunks in zip(sides, plan.chunks, strict=True):
             steps = (operand.stride, 1) if k_major else (1, operand.stride)
-            line_threads = max(32, _power_of_two(-(-gemm.k // _SPLIT_VALUES_PER_THREAD)))
+            line_threads = max(32, _power_of_two(ceil_div(gemm.k, _SPLIT_VALUES_PER_THREAD)))
             block_lines = max(1, _SPLIT_THREADS // line_threads) if k_major else STRIP_LINES
-            strips = -(-count // block_lines)
+            strips = ceil_div(count, block_lines)
             sizes = count, gemm.k, block_lines, strips, chunks, plan.chunk_length, strips * chunks * gemm.batch
             jobs.append(np.array([(0, 0, 0, 0, *steps, operand.rows * operand.stride, *sizes)], SPLITTING))
             self._link(jobs[-1]["source"], operand.place)
@@ -215,7 +216,7 @@ class Product:
         job = np.array([(0, 0, c.stride, gemm.m, gemm.n, gemm.batch, self._plan.splits)], SUMMING)
         self._link(job["partial"], self._scratch["partial"])
         self._link(job["c"], c.place)
-        blocks = -(-gemm.batch * gemm.m * gemm.n // _HELPER_THREADS)
+        blocks = ceil_div(gemm.batch * gemm.m * gemm.n, _HELPER_THREADS)
         self._add_helper("sum_splits", (blocks,), (_HELPER_THREADS,), job, ELEMENT=self._plan.variant.output)
 
     def _add_product(self, plan: Plan, operands: tuple[_Operand, ...], timestamps: bool = False) -> cupy.RawKernel:

@@ -5,6 +5,7 @@ import functools
 from dataclasses import dataclass
 
 from gemmscope.core.gemm import Gemm, Layout
+from gemmscope.core.integers import ceil_div, rounded_up
 from gemmscope.core.registry import INPUT_BYTES, Capability
 from gemmscope.library.variants import Variant
 
@@ -172,7 +173,7 @@ class Plan:
                 parts[name] = gemm.batch * lines * LINE_BYTES
                 parts[f"surveys of {name}"] = (chunks > 1) * chunks * gemm.batch * (lines + STRIP_LINES) * LINE_BYTES
             parts["doubts"] = (1 + self.fallback.all_tiles) * DOUBTS_BYTES
-        return {name: ceil_div(size, 256) * 256 for name, size in parts.items()}
+        return {name: rounded_up(size, 256) for name, size in parts.items()}
 
     @property
     def scratch_bytes(self) -> int:
@@ -200,7 +201,7 @@ def _rows_of_tiles(group_sizes: tuple[int, ...], height: int) -> int:
 
 def depth_of(gemm: Gemm, variant: Variant) -> int:
     """K as the kernel sees it: hybrid has two parts for each value."""
-    return 2 * ceil_div(gemm.k, _PART_GROUP) * _PART_GROUP if variant.family.in_parts else gemm.k
+    return 2 * rounded_up(gemm.k, _PART_GROUP) if variant.family.in_parts else gemm.k
 
 
 @functools.lru_cache(maxsize=16)
@@ -234,7 +235,7 @@ def whole(gemm: Gemm, variant: Variant, sms: int, capability: Capability) -> Pla
         # TMA writes whole 16-byte pieces, so C's rows must end on one as well as start on one.
         c_aligned = aligned[2] and gemm.n % 8 == 0 and gemm.out != "f32"
         variant = dataclasses.replace(variant, c_aligned=c_aligned, scaling=gemm.scaling, out=gemm.out)
-    length = ceil_div(depth_of(gemm, variant), variant.tiling.k) * variant.tiling.k
+    length = rounded_up(depth_of(gemm, variant), variant.tiling.k)
     return Plan(gemm, variant, sms, length, variant.blocks_per_sm(capability), repacked)
 
 
@@ -254,8 +255,4 @@ def streamed(unsplit: Plan, tiles: int, shares: int) -> Plan:
 def _aligned_row_bytes(length: int) -> int:
     """Long rows start on a cache line, so that no load straddles two. Short ones waste less."""
     step = 128 if length >= 1024 else 16
-    return ceil_div(length, step) * step
-
-
-def ceil_div(x: int, step: int) -> int:
-    return -(-x // step)
+    return rounded_up(length, step)

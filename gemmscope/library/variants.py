@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gemmscope.core.gemm import Layout, Output
+from gemmscope.core.integers import rounded_up
 from gemmscope.core.registry import INPUT_BYTES, Capability, Dtype, Kernel
 from gemmscope.core.scales import BLOCK, Scaling
 from gemmscope.library.families import COMPENSATED_TILINGS, FAMILIES, Family
@@ -123,12 +124,12 @@ class Variant:
             return ring
         staging = tiling.warps_m * 8 * tiling.n * _STAGED_BYTES if self.family.tma_stores else 0
         # `StageFactors` in kernels/common/fp8_scales.cuh.
-        factors = 4 * tiling.m + 16 * -(-tiling.n // math.gcd(tiling.n, BLOCK) // 4) if self.dtype == "fp8" else 0
+        factors = 4 * tiling.m + rounded_up(4 * tiling.n // math.gcd(tiling.n, BLOCK), 16) if self.dtype == "fp8" else 0
         behind = tiling.stages * (_BARRIER_BYTES + factors)
         if self.grouped:
             behind += _GROUP_INDEX_BYTES + tiling.stages * _QUEUE_SLOT_BYTES
         # The ring is aligned to 1 KiB.
-        return ring + sum(-(-size // _KIB) * _KIB for size in (staging, behind))
+        return ring + sum(rounded_up(size, _KIB) for size in (staging, behind))
 
     def defines(self, stamps: bool = False) -> dict[str, int | str]:
         tiling = self.tiling
@@ -172,7 +173,7 @@ class Variant:
         if self.family.k_tiles == "none":
             return 0
         if self.tma:
-            return depth * (extent if k_major else -(-extent // depth) * depth)
+            return depth * (extent if k_major else rounded_up(extent, depth))
         if self.family.k_tiles == "k outermost":
             return depth * (extent + 16 // INPUT_BYTES[self.dtype])
         padding = self.family.row_padding.get(self.dtype, 0 if k_major else 8)

@@ -10,7 +10,7 @@ import numpy as np
 from gemmscope.core.base import Refusal
 from gemmscope.core.conditions import MOST_LAUNCHES
 from gemmscope.core.gemm import MOST_LOOP_STREAMS, Gemm
-from gemmscope.core.occupancy import rounded_up
+from gemmscope.core.integers import rounded_up
 from gemmscope.core.scales import BLOCK_SCALED_ROWS
 from gemmscope.core.stream import STREAM_NAMES
 from gemmscope.gpu.current import current

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gemmscope.core.groups import USUAL_SKEW
-from gemmscope.core.occupancy import rounded_up
+from gemmscope.core.integers import rounded_up
 from gemmscope.core.registry import Dtype
 from gemmscope.core.scales import BLOCK_SCALED_ROWS, Scaling
 from gemmscope.core.wording import counted

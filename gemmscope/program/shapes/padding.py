@@ -8,8 +8,9 @@ from typing import NamedTuple
 from gemmscope.core import stats
 from gemmscope.core.conditions import Card
 from gemmscope.core.gemm import MAX_DIMENSION, Gemm
+from gemmscope.core.integers import rounded_up
 from gemmscope.core.kernel import Timing
-from gemmscope.core.occupancy import Block, most_blocks, rounded_up
+from gemmscope.core.occupancy import Block, most_blocks
 from gemmscope.core.wording import listed
 
 # cuBLAS's fast kernels need every stored row to start and to end on such a boundary.

@@ -9,7 +9,7 @@ from pydantic import Field
 from gemmscope.core.base import Frozen
 from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Gemm
-from gemmscope.core.occupancy import rounded_up
+from gemmscope.core.integers import rounded_up
 from gemmscope.core.scales import BLOCK_SCALED_ROWS
 
 _CASES_PER_FAMILY = 12

@@ -7,8 +7,8 @@ from pydantic import Field, field_validator
 from gemmscope.core.base import Frozen
 from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import MOST_LOOP_STREAMS, Gemm
+from gemmscope.core.integers import rounded_up
 from gemmscope.core.kernel import Samples, Timing
-from gemmscope.core.occupancy import rounded_up
 from gemmscope.core.registry import Capability, why_unavailable
 from gemmscope.core.run import Run, Spec
 from gemmscope.core.scales import BLOCK_SCALED_ROWS
