@@ -235,9 +235,7 @@ class Gemm(Notated):
 
     def confined(self, sms: int | None) -> Self:
         """The GEMM for a green context. cuBLAS and persistent kernels are told how many SMs it has."""
-        # On Hopper, mma has a persistent kernel for f64 alone.
-        is_persistent = self.entry.persistent or (self.kernel, self.dtype) == ("mma", "f64")
-        sized_by_sms = is_persistent or self.slim or self.blocks
+        sized_by_sms = self.dtype in self.entry.persistent or self.slim or self.blocks
         return self.replace(sms=sms) if sms and sized_by_sms and not self.sms else self
 
     @property

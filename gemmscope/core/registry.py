@@ -47,8 +47,8 @@ class Entry:
     """The keys of the notation that it takes, beyond layout, batch and the leading dimensions."""
     fp8_keys: tuple[str, ...] = ()
     """Those in fp8, where they differ."""
-    persistent: bool = False
-    """It sizes its grid by the number of SMs, so in an SM partition it must be told how many it has."""
+    persistent: tuple[Dtype, ...] = ()
+    """The precisions in which it may size its grid by the number of SMs, which an SM partition must then tell it."""
     cuda_cores_only: bool = False
     f16_products: int = 0
     """How many FP16 products on the tensor cores make one of its own, where it computes that way."""
@@ -74,15 +74,19 @@ KERNELS: dict[Kernel, Entry] = {
         only_on=(9, 0),
         keys=("sms", "blocks", "slim", *_OFFSETS, *_GROUPS),
         fp8_keys=("sms", "blocks", "out", "scaling", *_OFFSETS, *_GROUPS),
-        persistent=True,
+        persistent=get_args(Dtype),
     ),
-    "mma": Entry("tensor cores through mma.sync", {"f16": (8, 0), "bf16": (8, 0), "tf32": (8, 0), "f64": (8, 0)}),
+    "mma": Entry(
+        "tensor cores through mma.sync",
+        {"f16": (8, 0), "bf16": (8, 0), "tf32": (8, 0), "f64": (8, 0)},
+        persistent=("f64",),
+    ),
     "wmma": Entry("tensor cores through the WMMA intrinsics", {"f16": (7, 0), "bf16": (8, 0)}),
     "hybrid": Entry(
         "FP32 from FP16 products on tensor cores, added on CUDA cores",
         {"f32": (8, 0)},
         keys=("sms", *_OFFSETS),
-        persistent=True,
+        persistent=get_args(Dtype),
         f16_products=3,
     ),
     "simt": Entry("CUDA cores only", {"f32": (7, 0), "f64": (7, 0)}, cuda_cores_only=True),
@@ -98,7 +102,7 @@ KERNELS: dict[Kernel, Entry] = {
         dict.fromkeys(get_args(Dtype), (7, 0)) | {"tf32": (8, 0), "bf16": (8, 0), "fp8": (8, 9)},
         module="cublas",
         keys=(*_CUBLAS_KEYS, "broadcast", "batched", *_OFFSETS, *_GROUPS, "loop", "streams"),
-        persistent=True,
+        persistent=get_args(Dtype),
     ),
 }
 OWN_KERNELS = tuple(kernel for kernel, entry in KERNELS.items() if entry.ours)

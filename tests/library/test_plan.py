@@ -111,6 +111,11 @@ def test_a_persistent_kernel_in_an_sm_partition_has_no_more_blocks_than_sms(kern
     assert plan(gemm, gemm.sms or 132, HOPPER).grid <= 64
 
 
+@pytest.mark.parametrize("kernel", ["mma:f16", "mma:tf32", "simt:f64"])
+def test_a_kernel_with_a_block_for_each_tile_is_not_told_of_an_sm_partition(kernel):
+    assert Gemm.parse(f"{kernel}:4096").confined(64).sms is None
+
+
 @pytest.mark.parametrize("sm_count", [20, 46, 108, 132, 170])
 def test_a_long_k_fills_any_gpu(sm_count):
     assert plan(Gemm.parse("simt:f32:64x64x500000"), sm_count, (8, 6)).grid >= 0.95 * sm_count
