@@ -106,7 +106,7 @@ class Switch:
 
     def _put_in_place(self, look_calls: int) -> None:
         self._look_calls = self._calls_left = look_calls
-        if self._library is None and self._users:
+        if self._users and not self.is_in_place:
             self._library = torch.library.Library("aten", "IMPL")
             for name in _OPERATORS:
                 self._library.impl(name, self._kernel(name), self._backend, with_keyset=True, allow_override=True)
@@ -114,7 +114,7 @@ class Switch:
     def _withdraw(self) -> None:
         if self._timer:
             self._timer.cancel()
-        if self._library is not None:
+        if self.is_in_place:
             # One of them may be running, and has to outlive its registration.
             self._ours = [torch.library.get_kernel(f"aten::{name}", self._backend) for name in _OPERATORS]
             self._library._destroy()
