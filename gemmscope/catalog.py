@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, Generic, Protocol, TypeVar
 
 import pandas as pd
-import plotly.graph_objects as go
 
 from gemmscope.core.base import Frozen, Refusal
 from gemmscope.core.run import Run, Spec
@@ -58,8 +57,6 @@ class Figures(Protocol[_Taken]):
     def verdict(self, run: _Taken, /) -> str: ...
 
     def summary(self, run: _Taken, /) -> Summary: ...
-
-    def charts(self, run: _Taken, /) -> dict[str, go.Figure]: ...
 
     def table(self, run: _Taken, /) -> pd.DataFrame:
         """With the columns of the CSV."""

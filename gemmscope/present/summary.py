@@ -62,11 +62,7 @@ class Summary:
         return printable("\n\n".join(filter(None, parts)))
 
     def figures(self) -> dict[str, go.Figure]:
-        return drawn([*self.main, *self.others])
-
-
-def drawn(charts: Sequence[Chart]) -> dict[str, go.Figure]:
-    return {chart.name: chart.draw() for chart in charts}
+        return {chart.name: chart.draw() for chart in (*self.main, *self.others)}
 
 
 def summarise(

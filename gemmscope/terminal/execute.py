@@ -140,13 +140,6 @@ def execute(
     return run
 
 
-def measure(spec: Spec, gpu: int | None) -> Run:
-    """Ctrl-C, SIGTERM or SIGHUP stops it, and the run holds the points measured so far."""
-    with _queue(gpu) as queue, stop_signals() as signals:
-        follow(queue, job := queue.submit(spec), signals)
-    return job.outcome()
-
-
 @contextlib.contextmanager
 def _queue(gpu: int | None) -> Iterator[GpuQueue]:
     queues = open_gpus()

@@ -69,7 +69,7 @@ def test_urgent_gives_each_policy_its_wait_and_cost(fake_gpu, cli):
 
 def test_urgent_charts_what_reserved_sms_cost_at_every_size(fake_gpu, cli, tmp_path):
     assert "None" not in cli("urgent", "cublas:f32:4096", "-o", tmp_path / "run.json")[1]
-    notes = urgent.charts(store.load(tmp_path / "run.json"))["wait-against-size"].layout.annotations
+    notes = urgent.summary(store.load(tmp_path / "run.json")).figures()["wait-against-size"].layout.annotations
     texts = [note.text.replace("<br>", " ") for note in notes]
     assert sum(text.startswith("+25.") for text in texts) == 5 and any(
         "large GEMM takes up to 25% longer" in text for text in texts

@@ -45,7 +45,7 @@ def test_tf32_is_weighed_against_its_error():
 
 def test_errors_and_speeds_that_hardly_differ_name_no_winner():
     def title(*results):
-        chart = modes_figures.charts(modes_run("f32", *results))["speed-against-error"]
+        chart = modes_figures.summary(modes_run("f32", *results)).figures()["speed-against-error"]
         return next(note.text for note in chart.layout.annotations if note.name == "title").replace("<br>", " ")
 
     default = timing("cublas:f32:64", 50, error=1.1501e-6)
@@ -108,5 +108,5 @@ def test_a_list_names_the_size_at_which_a_kernel_is_furthest_behind_cublas(small
     timings = [timing(gemm, tflops) for gemm, tflops in (rates | {"cublas:f16:256x256x32768": 300}).items()]
     listed = run(GemmListSpec(gemms=[measured.gemm for measured in timings]), timings)
     assert gemm_list.verdict(listed).endswith(ending)
-    labels = gemm_list.charts(listed)["throughput"].layout.yaxis.ticktext
+    labels = gemm_list.summary(listed).figures()["throughput"].layout.yaxis.ticktext
     assert ["4096" in label for label in labels] == [True, True, True, False, False]

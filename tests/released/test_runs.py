@@ -29,7 +29,7 @@ def test_no_field_is_lost(content):
 def test_it_gives_its_verdict_table_and_charts(content):
     run = store.loads(content)
     figures = catalog.figures_for(run)
-    charts = figures.charts(run)
+    charts = figures.summary(run).figures()
     assert figures.verdict(run) and not figures.table(run).empty
     assert charts and all(chart.data for chart in charts.values())
     assert not report.of_run(run).problems
@@ -38,7 +38,7 @@ def test_it_gives_its_verdict_table_and_charts(content):
 @pytest.mark.parametrize(("name", "chart"), [("overlap-sharing-apart", "sm-view"), ("overlap-counters", "counters")])
 def test_timestamps_and_counters_are_still_drawn(name, chart):
     run = store.loads(RELEASED[f"released-0.1.0/{name}.json"])
-    assert chart in catalog.figures_for(run).charts(run)
+    assert chart in catalog.summary(run).figures()
 
 
 def test_a_kept_run_keeps_its_link():

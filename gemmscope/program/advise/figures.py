@@ -15,7 +15,7 @@ from gemmscope.program.trials import text as trial_text
 
 _COLUMNS = ["change", "gemms", "saved_us", "share_percent", "saved_ms_per_step", "step_ms_after", "evidence"]
 
-traced, title, slices, summary, charts = picture.traced, picture.title, picture.slices, picture.summary, picture.charts
+traced, title, slices, summary = picture.traced, picture.title, picture.slices, picture.summary
 
 
 def verdict(run: AdviseRun) -> str:

@@ -8,7 +8,7 @@ from gemmscope.core.wording import call_label, counted, duration, percent, run_t
 from gemmscope.present.exported import Slice
 from gemmscope.present.frame import finish, lines
 from gemmscope.present.style import BLUE, GREY
-from gemmscope.present.summary import Chart, Headline, Summary, drawn, summarise
+from gemmscope.present.summary import Chart, Headline, Summary, summarise
 from gemmscope.present.tables import Table
 from gemmscope.present.timeline import time_unit
 from gemmscope.program.account import figures as account_figures
@@ -72,11 +72,6 @@ def summary(run: AdviseRun | TraceRun, zoom: tuple[float, float] | None = None, 
         findings=_findings(advice),
         cautions=list(dict.fromkeys(cautions)),
     )
-
-
-def charts(run: AdviseRun | TraceRun) -> dict[str, go.Figure]:
-    shown = summary(run)
-    return drawn([*shown.main, *shown.others])
 
 
 def _of_trace(run: TraceRun, advice: Advice) -> str:

@@ -7,8 +7,7 @@ from gemmscope.program.advise import picture
 from gemmscope.program.trace import figures
 from gemmscope.program.trace.spec import TraceRun
 
-title, table, slices = figures.title, figures.table, figures.slices
-summary, charts = picture.summary, picture.charts
+title, table, slices, summary = figures.title, figures.table, figures.slices, picture.summary
 
 
 def verdict(run: TraceRun) -> str:

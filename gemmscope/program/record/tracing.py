@@ -66,7 +66,7 @@ class Recording:
 
     @property
     def timeline(self) -> go.Figure:
-        return figures.charts(self._run)["timeline"]
+        return figures.whole_timeline(self._run)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run file, which the Trace page and `gemmscope report` open."""

@@ -116,10 +116,6 @@ def summary(run: ShapesRun) -> Summary:
     )
 
 
-def charts(run: ShapesRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
-
-
 def _headlines(run: ShapesRun, rows: Sequence[Ranked]) -> list[Headline]:
     top, total_us, saved_us = rows[0], sum(row.total_us for row in rows), sum(row.saved_us for row in rows)
     saving = (duration(saved_us), f"{percent(saved_us / total_us)} of the total") if saved_us else ("Nothing", "")

@@ -50,10 +50,6 @@ def title(run: TraceRun) -> str:
     return run_title(run.conditions.card, f"Trace of {analysis.subject(run).replace('The ', 'a ', 1)}")
 
 
-def charts(run: TraceRun, zoom: tuple[float, float] | None = None, cut_idle: bool = True) -> dict[str, go.Figure]:
-    return {"timeline": whole_timeline(run, zoom, cut_idle), "kernels": by_kernel(run)}
-
-
 def kernel_table(run: TraceRun) -> Table:
     frame = table(run)
     columns = [

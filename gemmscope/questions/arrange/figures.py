@@ -92,10 +92,6 @@ def summary(run: ArrangeRun) -> Summary:
     )
 
 
-def charts(run: ArrangeRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
-
-
 def _rows(run: ArrangeRun) -> list[Ranked]:
     fresh = arrange.final(run)
     return [*([fresh] if fresh else []), *arrange.ranking(run)]

@@ -72,10 +72,6 @@ def summary(run: BenchRun) -> Summary:
     )
 
 
-def charts(run: BenchRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
-
-
 def _headlines(run: BenchRun) -> list[Headline]:
     ranked = sorted(all_matches(run), key=lambda match: match.speed.value)
     if not ranked:

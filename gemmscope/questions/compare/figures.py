@@ -185,10 +185,6 @@ def overall_change(comparison: Comparison) -> str:
     return f"{abs(overall.loss):.1%} {'slower' if overall.loss > 0 else 'faster'}" if overall else ""
 
 
-def charts(comparison: Comparison) -> dict[str, go.Figure]:
-    return summary(comparison).figures()
-
-
 def _overlays(comparison: Comparison) -> list[Chart]:
     """One for each unit."""
     groups: dict[tuple[str, bool], list[Difference]] = {}

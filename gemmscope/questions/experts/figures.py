@@ -91,10 +91,6 @@ def summary(run: ExpertsRun) -> Summary:
     )
 
 
-def charts(run: ExpertsRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
-
-
 def _headlines(run: ExpertsRun) -> list[Headline]:
     found = []
     for label, clock in (("Fastest, queued ahead", queued), ("Fastest from Python", eager)):

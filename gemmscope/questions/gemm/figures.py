@@ -46,10 +46,6 @@ def summary(run: GemmListRun) -> Summary:
     )
 
 
-def charts(run: GemmListRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
-
-
 def _throughput(run: GemmListRun) -> go.Figure:
     sizes = [timing.gemm.size_label for timing in run.results]
     by_size = sorted(run.results, key=lambda timing: sizes.index(timing.gemm.size_label))

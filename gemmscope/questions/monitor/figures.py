@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 
 from gemmscope.core.activity import Sample, throttles
 from gemmscope.core.drift import Drift
@@ -64,10 +63,6 @@ def summary(run: MonitorRun, zoom: tuple[float, float] | None = None, gpu: str =
         findings=[f"{words.processes(watched)}." for watched in run.results if watched.processes],
         cautions=cautions,
     )
-
-
-def charts(run: MonitorRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
 
 
 def table(run: MonitorRun) -> pd.DataFrame:

@@ -166,10 +166,6 @@ def summary(run: OverlapRun, zoom: sm_view.Zoom | None = None, *, live: bool = F
     )
 
 
-def charts(run: OverlapRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
-
-
 def _headlines(result: OverlapResult) -> list[Headline]:
     speedup, streams = overlap.speedup(result), overlap.streams(result)
     times = [duration(stats.median(samples)) for samples in (result.serial_us, result.concurrent_us)]

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pandas as pd
-import plotly.graph_objects as go
 
 from gemmscope.core.wording import run_title
 from gemmscope.present.exported import Metric
@@ -41,10 +40,6 @@ def verdict(run: PipesRun) -> str:
 
 def table(run: PipesRun) -> pd.DataFrame:
     return {"rates": rate_figures.table, "mix": mix_figures.table, "pairs": pair_figures.table}[_answered(run)](run)
-
-
-def charts(run: PipesRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
 
 
 def metrics(run: PipesRun) -> list[Metric]:

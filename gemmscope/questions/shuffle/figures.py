@@ -80,10 +80,6 @@ def summary(run: ShuffleRun, mma_warps: int | None = None) -> Summary:
     )
 
 
-def charts(run: ShuffleRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
-
-
 def _headlines(run: ShuffleRun) -> list[Headline]:
     return [
         Headline(

@@ -3,7 +3,6 @@
 from functools import partial
 
 import pandas as pd
-import plotly.graph_objects as go
 
 from gemmscope.core.registry import USER
 from gemmscope.core.wording import run_title, series_name, some_of, unusual
@@ -16,7 +15,7 @@ from gemmscope.questions.sweep.spec import SweepRun
 from gemmscope.questions.sweep.verdict import at_largest_size, by_series, steepest_cliff, verdict
 from gemmscope.questions.sweep.views import View, fixed_sizes, wants_log
 
-__all__ = ["QUESTION", "View", "charts", "metrics", "summary", "table", "title", "verdict", "wants_log"]
+__all__ = ["QUESTION", "View", "metrics", "summary", "table", "title", "verdict", "wants_log"]
 
 QUESTION = "How fast is each kernel against problem size?"
 _MOST_HEADLINES = 4
@@ -47,10 +46,6 @@ def summary(
         method=run.spec.method,
         cautions=[*views.left_out(run, view), *timings.cautions(run.results, run.spec.method)],
     )
-
-
-def charts(run: SweepRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
 
 
 def table(run: SweepRun) -> pd.DataFrame:

@@ -102,10 +102,6 @@ def summary(run: UrgentRun) -> Summary:
     )
 
 
-def charts(run: UrgentRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
-
-
 def _headlines(run: UrgentRun) -> list[Headline]:
     chosen = urgent.waits(run, "chosen")
     found = [

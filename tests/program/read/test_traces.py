@@ -89,7 +89,7 @@ def test_a_profile_becomes_a_trace_with_its_copies():
     assert "of GPU time in GEMMs, led by bf16 64×96×32 NT. Its 2 streams overlapped for 33%" in figures.verdict(run)
     kernel, moved = figures.slices(run)
     assert (kernel.details["GEMM (M×N×K)"], moved.name) == ("bf16 64×96×32 NT", "Memcpy HtoD (pageable)")
-    assert "64×96×32" in figures.charts(run)["timeline"].data[0].hovertext[0]
+    assert "64×96×32" in figures.whole_timeline(run).data[0].hovertext[0]
 
 
 def test_a_profile_without_shapes_says_so_and_still_has_a_timeline(cli, tmp_path):

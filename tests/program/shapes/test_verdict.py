@@ -119,7 +119,9 @@ def test_shapes_rank_by_count_times_time():
         "the cause is alignment to 16 bytes."
     )
     assert figures.table(run)[["share_percent", "pad"]].to_numpy().tolist() == [[65, ""], [35, "N to 1008"]]
-    assert all("&lt;b&gt;head" in " ".join(chart.layout.yaxis.ticktext) for chart in figures.charts(run).values())
+    assert all(
+        "&lt;b&gt;head" in " ".join(chart.layout.yaxis.ticktext) for chart in figures.summary(run).figures().values()
+    )
     assert set(read(to_csv(figures.table(run))).shapes) == set(listed[:2])
     assert run.command == "gemmscope shapes ./-x.csv"
 
@@ -128,7 +130,7 @@ def test_small_shares_are_not_rounded_away():
     timings = [timed("bf16:8192", 10_000), *(timed(f"bf16:{128 * step}", 1) for step in range(1, 14))]
     spec = ShapesSpec(source=FileSource(file="f"), shapes=[Shape(gemm=timing.gemm) for timing in timings])
     run = made_up.run(spec, [ShapeResult(timing=timing) for timing in timings])
-    chart = figures.charts(run)["ranking"]
+    chart = figures.summary(run).figures()["ranking"]
     assert "takes the most time: over 99% of" in figures.verdict(run)
     assert "7 further shapes with under 1% of the time" in chart.layout.annotations[-1].text
     assert (chart.layout.xaxis.title.text, chart.data[0].x[0]) == ("Count × time (ms)", pytest.approx(10))

@@ -13,9 +13,9 @@ PAIR = [("yes", 0, 0, 300), ("no", 1, 200, 300)]
 
 def test_a_long_trace_is_drawn_small_and_zooms_to_single_kernels():
     run = traces.run(traces.loop(100_000))
-    whole = figures.charts(run)["timeline"]
+    whole = figures.whole_timeline(run)
     assert len(whole.to_json()) < 300_000 and {part.type for part in whole.data} == {"scatter"}
-    near = figures.charts(run, zoom=(100.0, 100.099))["timeline"]
+    near = figures.whole_timeline(run, zoom=(100.0, 100.099))
     assert [len(part.x) for part in near.data if part.type == "bar"] == [10, 10]
     # A picture saved from it would otherwise show an idle GPU on both sides.
     assert near.layout.xaxis.range == (100.0, 100.099) and "Zoomed to 99.0 µs of 500 ms" in near.layout.meta["notes"]
@@ -23,7 +23,7 @@ def test_a_long_trace_is_drawn_small_and_zooms_to_single_kernels():
 
 def test_tiny_copies_are_drawn_no_larger_than_their_time():
     run = traces.program([(None, 1000)], steps=70, copies=[("d2d", 8, 1)] * 3, start_up_us=1)
-    kernels, copies = figures.charts(run)["timeline"].data
+    kernels, copies = figures.whole_timeline(run).data
     assert (kernels.type, copies.type) == ("bar", "scatter")
     x, y = np.nan_to_num(copies.x), np.nan_to_num(copies.y)
     area_ms = abs(np.trapezoid(y[:-1], x[:-1])) / kernels.width
@@ -41,7 +41,8 @@ def test_the_table_sums_by_name():
 def test_names_stay_text_in_the_charts():
     hostile = traces.FUNCTIONS["no"].model_copy(update={"name": "<a href='x'>", "library": "<a href='y'>"})
     run = traces.run([("no", 0, 0, 1)], script="<a href='z'>.py", functions=[hostile])
-    assert all("<a " not in json.dumps(json.loads(chart.to_json())) for chart in figures.charts(run).values())
+    charts = figures.whole_timeline(run), figures.by_kernel(run)
+    assert all("<a " not in json.dumps(json.loads(chart.to_json())) for chart in charts)
 
 
 def test_exports_and_comparison():

@@ -70,7 +70,7 @@ def test_verdict_table_and_chart():
     table = figures.table(run)
     assert table[COLUMNS].iloc[0].tolist() == ["Test card", "wgmma", "f16", 4095, 4095, 4095, "NT", 600, 120]
     assert table["ratio"].tolist() == [5, 1.001, 0.5]
-    drawn = {trace.name: trace.x for trace in figures.charts(run)["bench"].data}
+    drawn = {trace.name: trace.x for trace in figures.summary(run).figures()["bench"].data}
     assert drawn == {"wgmma": pytest.approx((5, 801 / 800)), "mma": pytest.approx((0.5,))}
 
 
@@ -124,14 +124,14 @@ def test_a_family_of_experts_gives_its_speed_against_torch():
 
 def test_the_ladder_runs_from_naive_to_wgmma():
     run = run_of({"wgmma:f16:4096": (750, 740), "naive:f32:4096:layout=NN": (5, 50), "simt:f32:4096": (52, 50)})
-    assert figures.charts(run)["ladder"].data[0].x == ("naive f32", "simt f32", "wgmma f16")
+    assert figures.summary(run).figures()["ladder"].data[0].x == ("naive f32", "simt f32", "wgmma f16")
 
 
 def test_a_run_stopped_before_any_pair_still_shows():
     run = run_of({"simt:f32:4096": (50, None)})
     assert figures.verdict(run).startswith("No case")
     assert figures.table(run).empty
-    assert not figures.charts(run)["bench"].data
+    assert not figures.summary(run).figures()["bench"].data
 
 
 def test_the_command_prints_the_table_and_writes_it(fake_gpu, tmp_path, cli):

@@ -85,7 +85,7 @@ def test_runs_that_cannot_be_compared_exit_2(compare, other, flags, cause):
 
 def test_a_chart_says_which_run_a_warning_is_about():
     busy = sweep(name="today", readings=(Reading(contended=True),))
-    for chart in figures.charts(matching.compare(sweep(), busy)).values():
+    for chart in figures.summary(matching.compare(sweep(), busy)).figures().values():
         footer = next(note.text for note in chart.layout.annotations if note.name == "footer")
         assert "A: Test card" in footer and "Warning: B (today): Another process was busy" in footer
 
@@ -109,7 +109,7 @@ def test_an_overlap_that_is_slower_all_round_is_worse():
 def test_a_recorded_run_equals_itself(path):
     comparison = matching.compare(store.load(path), store.load(path))
     assert "no measurable difference" in figures.verdict(comparison)
-    assert len(figures.charts(comparison)) >= 2 and figures.conditions_table(comparison).empty
+    assert len(figures.summary(comparison).figures()) >= 2 and figures.conditions_table(comparison).empty
 
 
 def test_a_box_whose_measurements_fail_does_not_pass(compare):
@@ -163,7 +163,7 @@ def test_modes_of_another_layout_have_nothing_in_common(compare):
 
 def test_one_sample_claims_no_interval():
     trace = store.loads(RELEASED["released-0.1.0/trace-contraction.json"])
-    chart = figures.charts(matching.compare(trace, trace))["changes"].to_json()
+    chart = figures.summary(matching.compare(trace, trace)).figures()["changes"].to_json()
     assert "the noise is not measured" in chart and "95%" not in chart
 
 
@@ -220,7 +220,7 @@ def test_each_of_seven_series_has_its_own_colour():
     from gemmscope.questions.compare import figures as comparison
 
     runs = (store.recorded("sweep")[f"sweep-square-{gpu}"] for gpu in ("h100", "h200"))
-    curves = comparison.charts(matching.compare(*runs))["overlay-1"].data
+    curves = comparison.summary(matching.compare(*runs)).figures()["overlay-1"].data
     assert len({curve.line.color for curve in curves if curve.legendgroup}) == 7
 
 

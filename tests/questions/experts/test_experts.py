@@ -62,7 +62,7 @@ def test_the_experiment_times_every_way_queued_ahead_and_from_python():
 def test_a_way_that_is_refused_is_named_and_the_others_stand():
     run = simulated.run(ExpertsSpec(gemm=Gemm.parse(f"cublas:bf16:{8 * work.REFUSED}x64x64:groups=8:skew=0")))
     assert "padded" not in set(figures.table(run)["way"]) and len(run.results) == 5
-    assert "Left out, cublas:bf16:901x64x64:batch=8" in figures.charts(run)["ways"].layout.meta["notes"][1]
+    assert "Left out, cublas:bf16:901x64x64:batch=8" in figures.summary(run).figures()["ways"].layout.meta["notes"][1]
 
 
 def test_the_lead_is_over_the_runner_up_and_the_best_different_way():
@@ -86,7 +86,7 @@ def test_a_winner_that_needs_a_cuda_graph_is_not_recommended_for_python():
         f"From Python, one grouped launch (gemmscope.matmul) has 5.00× its speed. "
         f"The best time is {100 / bound:.2f}× the memory bound."
     )
-    assert figures.charts(run)["ways"].data[-1].x == pytest.approx((bound, bound))
+    assert figures.summary(run).figures()["ways"].data[-1].x == pytest.approx((bound, bound))
 
 
 def test_a_tie_is_called_one():

@@ -91,7 +91,7 @@ def test_what_is_not_known_is_neither_idle_nor_drawn():
 def test_the_odd_one_out_is_named(change, cause):
     box = run(*(watched((BF16 | change if gpu == 5 else BF16, 1), gpu=gpu) for gpu in range(8)))
     assert figures.verdict(box).startswith("GPU 5 is the odd one out") and cause in figures.verdict(box)
-    assert len(figures.charts(box)["activity"].layout.yaxis4.ticktext) == 8
+    assert len(figures.summary(box).figures()["activity"].layout.yaxis4.ticktext) == 8
 
 
 def test_compare_fails_a_stretch_that_stalls_or_leaves_the_tensor_cores():

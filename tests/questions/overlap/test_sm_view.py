@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gemmscope.questions.overlap.figures import charts, summary
+from gemmscope.questions.overlap.figures import summary
 from gemmscope.questions.overlap.spec import OverlapSpec, StreamSpec
 from tests.fakes import made_up
 from tests.fakes.overlap import result, stamps, tiles
@@ -18,7 +18,7 @@ def traces(figure, kind):
 
 def test_a_hundred_thousand_tiles_make_a_small_picture_in_three_colours():
     assert sum(len(tiles.sm) for tiles in MANY) > 100_000
-    figure = charts(RUN)["sm-view"]
+    figure = summary(RUN).figures()["sm-view"]
     assert len(figure.to_json()) < 400_000 and not traces(figure, "scatter")
     (raster,) = traces(figure, "heatmap")
     colours = [colour for _, colour in raster.colorscale[::2]]

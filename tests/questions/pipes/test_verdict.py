@@ -111,7 +111,7 @@ def test_the_matrix_finds_the_pipes_of_a_made_up_gpu():
 @pytest.mark.parametrize("part", ["rates", "pairs"])
 def test_an_instruction_that_the_gpu_lacks_is_named_on_the_chart(part):
     run = measured(part, "ffma", "hmma", "wgmma", capability=(8, 0))
-    footer = next(iter(figures.charts(run).values())).layout.annotations[-1].text
+    footer = next(iter(figures.summary(run).figures().values())).layout.annotations[-1].text
     assert "wgmma (m64n128k16, f16) is an instruction of compute capability 9.0 alone" in footer
 
 
@@ -121,7 +121,7 @@ def test_an_unfinished_run_can_be_shown_and_saved(arguments):
     for count in range(12, len(whole.results) + 1, 12):
         run = whole.model_copy(update={"results": whole.results[:count], "complete": False})
         assert figures.verdict(run) and len(figures.table(run)) and figures.metrics(run)
-        assert bool(figures.charts(run)) == (run.spec.part == "rates" or isinstance(run.results[-1], Mixed))
+        assert bool(figures.summary(run).figures()) == (run.spec.part == "rates" or isinstance(run.results[-1], Mixed))
         assert store.loads(store.dumps(run)) == run
 
 

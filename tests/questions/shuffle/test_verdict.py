@@ -40,18 +40,21 @@ def test_a_mix_that_gains_nothing_does_not_pay(monkeypatch):
 def test_rows_through_one_mma_are_said_to_enter_in_another_layout():
     run = measured(axis="rows")
     assert "on a tile held as operand B" in shuffle.verdict(run)
-    assert [name for name in figures.charts(run) if name.startswith("moves")] == ["moves-mma-f16", "moves-shfl"]
+    assert [name for name in figures.summary(run).figures() if name.startswith("moves")] == [
+        "moves-mma-f16",
+        "moves-shfl",
+    ]
 
 
 def test_the_map_names_where_a_value_goes_and_where_it_came_from():
-    before, after = figures.charts(measured(permutation="rotate"))["moves-mma-f16"].data
+    before, after = figures.summary(measured(permutation="rotate")).figures()["moves-mma-f16"].data
     assert list(before.text[8][:2]) == ["0 r1hi", "1 r1lo"]
     assert list(after.text[8][:2]) == ["3 r1hi", "0 r1lo"]
 
 
 def test_what_a_method_cannot_do_is_said_on_the_chart():
     run = measured(capability=(7, 0))
-    chart = figures.charts(run)["methods"]
+    chart = figures.summary(run).figures()["methods"]
     footer = chart.layout.annotations[-1].text
     assert any("movmatrix cannot express this permutation" in note for note in frame.caption(chart).notes)
     assert "INT8 MMA needs compute capability 8.0" in footer
@@ -66,6 +69,6 @@ def test_an_unfinished_run_can_be_shown_and_saved():
     whole = measured()
     for count in (1, 3, 11):
         run = whole.model_copy(update={"results": whole.results[:count], "complete": False})
-        assert figures.verdict(run) and figures.charts(run) and figures.metrics(run)
+        assert figures.verdict(run) and figures.summary(run).figures() and figures.metrics(run)
         assert len(figures.table(run)) == count
         assert store.loads(store.dumps(run)) == run
