@@ -17,7 +17,12 @@ from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.trace.spec import TraceRun
 from gemmscope.runs import perfetto, saved, store
 from gemmscope.runs import report as reports
-from gemmscope.terminal.execute import RUN_HELP, refuse_a_picture, spare_inputs, warn_if_named_csv
+from gemmscope.terminal.execute import RUN_HELP
+from gemmscope.terminal.output import (
+    refuse_a_picture,
+    spare_inputs,
+    warn_if_named_csv,
+)
 
 
 def report(

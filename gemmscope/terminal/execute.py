@@ -1,7 +1,6 @@
-"""What every measuring command shares: its options, its progress bar and how it prints a run."""
+"""What every measuring command shares: its options, and how it measures, saves and prints a run."""
 
 import contextlib
-import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -11,7 +10,6 @@ from typing import Annotated, NamedTuple
 import typer
 
 from gemmscope import catalog
-from gemmscope.core.base import Refusal
 from gemmscope.core.run import Run, Spec
 from gemmscope.core.wording import printable
 from gemmscope.doctor.checks import open_gpus
@@ -22,6 +20,11 @@ from gemmscope.runner.ranks import chosen_gpu, output_path
 from gemmscope.runs import saved as saved_runs
 from gemmscope.runs import store
 from gemmscope.terminal.following import follow, stop_signals
+from gemmscope.terminal.output import (
+    require_writable,
+    warn,
+    warn_if_named_csv,
+)
 
 RUN_HELP = "A run file, or the id of a saved or recorded run."
 
@@ -63,37 +66,6 @@ class Common(NamedTuple):
     gpu: Gpu = None
     csv: Csv = False
     output: Output = None
-
-
-@contextlib.contextmanager
-def tolerating_a_closed_pipe() -> Iterator[None]:
-    try:
-        yield
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # Python flushes once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def require_writable(output: Path | None) -> None:
-    """Before measuring, not after."""
-    if not output or (output.exists() and not output.is_file()):
-        return
-    folder = output.resolve().parent if output.is_symlink() else output.parent
-    if not folder.is_dir():
-        raise Refusal(f"there is no folder {folder} to write {output.name} to")
-    if not os.access(folder, os.W_OK):
-        raise Refusal(f"the folder {folder} cannot be written")
-
-
-def refuse_a_picture(output: Path | None) -> None:
-    if output and output.suffix.lower() in (".png", ".jpg", ".jpeg", ".svg", ".pdf"):
-        raise Refusal("a report is HTML. For a picture, open the run in the dashboard and press Save image")
-
-
-def warn_if_named_csv(output: Path, holds: str, remedy: str = "give --csv") -> None:
-    if output.suffix.lower() == ".csv":
-        print(f"Warning: {output} holds {holds}, whatever its name. For a table, {remedy}.", file=sys.stderr)
 
 
 def execute(
@@ -172,10 +144,4 @@ def show(run: Run, *, csv: bool) -> None:
             print(summary.text())
     for failure in unexplained:
         print(printable(str(failure)), file=sys.stderr)
-    for warning in warned:
-        print(f"Warning: {printable(warning)}.", file=sys.stderr)
-
-
-def spare_inputs(output: Path | None, *inputs: str) -> None:
-    if output and output.resolve() in [Path(name).resolve() for name in inputs]:
-        raise Refusal(f"writing to {output} would replace the run itself")
+    warn(warned)

@@ -21,8 +21,12 @@ from gemmscope.program.trials.starting import COMPILE_LIMIT_SECONDS
 from gemmscope.program.trials.text import as_text
 from gemmscope.runner.ranks import output_path
 from gemmscope.runs import saved, store
-from gemmscope.terminal.execute import Common, execute, tolerating_a_closed_pipe
+from gemmscope.terminal.execute import Common, execute
 from gemmscope.terminal.groups import with_groups
+from gemmscope.terminal.output import (
+    tolerating_a_closed_pipe,
+    warn,
+)
 
 
 @with_groups
@@ -123,11 +127,10 @@ def _show_run(run: Run, *, csv: bool) -> None:
     assert isinstance(run, AdviseRun)
     _show(analysis.of_run(run), run, csv=csv)
     for failure in run.failures:
-        print(printable(f"{failure.subject}: {failure.message}"), file=sys.stderr)
+        print(printable(str(failure)), file=sys.stderr)
 
 
 def _show(advice: analysis.Advice, run: AdviseRun | None, *, csv: bool) -> None:
     with tolerating_a_closed_pipe():
         sys.stdout.write(spreadsheet.to_csv(figures.table_of(advice)) if csv else f"{text.as_text(advice, run)}\n")
-    for warning in (*analysis.cautions(advice), *(cautions.warnings(run) if run else ())):
-        print(f"Warning: {printable(warning)}.", file=sys.stderr)
+    warn([*analysis.cautions(advice), *(cautions.warnings(run) if run else ())])

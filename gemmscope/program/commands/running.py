@@ -9,7 +9,9 @@ from typing import Annotated
 import typer
 
 from gemmscope.core.base import Refusal
-from gemmscope.terminal.execute import require_writable
+from gemmscope.terminal.output import (
+    require_writable,
+)
 
 Arguments = Annotated[list[str] | None, typer.Argument(help="The program's own arguments.")]
 Module = Annotated[bool, typer.Option("-m", help="The name is a module's, as after `python -m`.")]

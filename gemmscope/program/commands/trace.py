@@ -16,7 +16,11 @@ from gemmscope.program.trace.verdict import program_name
 from gemmscope.runner.ranks import output_path
 from gemmscope.runs import saved as saved_runs
 from gemmscope.runs import store
-from gemmscope.terminal.execute import Output, tolerating_a_closed_pipe, warn_if_named_csv
+from gemmscope.terminal.execute import Output
+from gemmscope.terminal.output import (
+    tolerating_a_closed_pipe,
+    warn_if_named_csv,
+)
 
 
 def trace(

@@ -12,7 +12,10 @@ from gemmscope.core import paths
 from gemmscope.core.base import Refusal
 from gemmscope.questions.bench.spec import BenchRun, BenchSpec
 from gemmscope.questions.bench.verdict import left_out
-from gemmscope.terminal.execute import Csv, Gpu, Output, execute, require_writable
+from gemmscope.terminal.execute import Csv, Gpu, Output, execute
+from gemmscope.terminal.output import (
+    require_writable,
+)
 
 _TABLE_HELP = "Where the table goes. [default: data/benchmark.csv in a checkout, else ./benchmark.csv]"
 _SEED_HELP = "What the families of shapes are drawn from. [default: a new seed each time]"

@@ -11,11 +11,12 @@ from gemmscope.present import spreadsheet
 from gemmscope.questions.compare import comparison
 from gemmscope.questions.compare.verdict import DRIFT
 from gemmscope.runs import store
-from gemmscope.terminal.execute import (
-    RUN_HELP,
+from gemmscope.terminal.execute import RUN_HELP, Csv
+from gemmscope.terminal.output import (
     refuse_a_picture,
     spare_inputs,
     tolerating_a_closed_pipe,
+    warn,
     warn_if_named_csv,
 )
 
@@ -26,7 +27,7 @@ def compare(
     noise: Annotated[
         float, typer.Option(min=0, max=1000, help="Changes up to this many percent always count as noise.")
     ] = 100 * DRIFT,
-    csv: Annotated[bool, typer.Option("--csv", help="Print only the table, as CSV.")] = False,
+    csv: Csv = False,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", dir_okay=False, help="Also write an HTML report here.")
     ] = None,
@@ -50,7 +51,6 @@ def compare(
     # A reader that leaves after the first line, as `head -1` does, must not turn a PASS into a FAIL.
     with tolerating_a_closed_pipe():
         sys.stdout.write(spreadsheet.to_csv(result.table) if csv else f"{result}\n")
-    for warning in result.warnings:
-        print(f"Warning: {printable(warning)}.", file=sys.stderr)
+    warn(result.warnings)
     if not result.passes:
         raise typer.Exit(1)

@@ -18,8 +18,13 @@ from gemmscope.questions.monitor.spec import MonitorSpec
 from gemmscope.questions.monitor.watching import Watcher
 from gemmscope.runner.ranks import output_path
 from gemmscope.runs import saved, store
-from gemmscope.terminal.execute import Output, require_writable, show, tolerating_a_closed_pipe, warn_if_named_csv
+from gemmscope.terminal.execute import Output, show
 from gemmscope.terminal.following import stop_signals
+from gemmscope.terminal.output import (
+    require_writable,
+    tolerating_a_closed_pipe,
+    warn_if_named_csv,
+)
 
 _BARS = {"tensor": "Tensor", "fp32": "FP32", "fp64": "FP64", "dram": "DRAM", "sm": "SMs", "utilization": "nvidia-smi"}
 
