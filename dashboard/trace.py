@@ -15,8 +15,8 @@ from gemmscope.program.advise import figures as advise
 from gemmscope.program.advise.picture import QUESTION
 from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
 from gemmscope.program.read import files
+from gemmscope.program.trace.processes import of_process
 from gemmscope.program.trace.spec import TraceRun
-from gemmscope.program.trace.verdict import of_process
 from gemmscope.runs import saved as saved_runs
 
 # A reload starts a new session, so the last uploads are held here, under the id that the address gives.

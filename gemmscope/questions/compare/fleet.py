@@ -12,7 +12,7 @@ from gemmscope.present.frame import finish, lines
 from gemmscope.present.style import GREY, VERMILION
 from gemmscope.present.summary import Chart, Headline, Summary
 from gemmscope.present.tables import Column, Table, readable
-from gemmscope.questions.compare import figures as comparison
+from gemmscope.questions.compare.text import overall_change, shortfalls
 from gemmscope.questions.compare.verdict import Comparison, Fleet, conditions_of
 
 _MEDIAN = "the median"
@@ -29,7 +29,7 @@ def verdict(fleet: Fleet) -> str:
         return f"PASS: none of the {runs} is slower than their median, at {counted(points, 'point')}."
     outliers = fleet.outliers
     named = [
-        f"{shortened(name, 80)} {listed(comparison.shortfalls(member, _MEDIAN))}."
+        f"{shortened(name, 80)} {listed(shortfalls(member, _MEDIAN))}."
         for name, member in list(outliers.items())[:_MOST_NAMED]
     ]
     rest = [f"The table has the other {len(outliers) - len(named):,}."] if len(outliers) > len(named) else []
@@ -51,7 +51,7 @@ def summary(fleet: Fleet) -> Summary:
         Headline("Outliers", f"{len(fleet.outliers):,}", f"of {counted(len(runs), 'run')}"),
     ]
     if slowest.overall:
-        headlines.append(Headline("Slowest", comparison.overall_change(slowest), shortened(slowest_name, 50)))
+        headlines.append(Headline("Slowest", overall_change(slowest), shortened(slowest_name, 50)))
     warned = collections.defaultdict(list)
     for name, run in runs.items():
         for caution in cautions(run):

@@ -13,8 +13,8 @@ from gemmscope.program.record import cost, functions, recording, timeline, trace
 from gemmscope.program.record.callers import Frame, caller_of
 from gemmscope.program.trace import figures, gemm_calls, pauses
 from gemmscope.program.trace.builder import Timeline
+from gemmscope.program.trace.processes import of_process
 from gemmscope.program.trace.spec import NO_GEMM, TraceSpec
-from gemmscope.program.trace.verdict import of_process
 from gemmscope.runs import store
 from tests.fakes import made_up
 
