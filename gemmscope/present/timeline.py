@@ -42,7 +42,6 @@ def add_executions(figure: go.Figure, executions: Sequence[Execution], unit_us: 
         else:
             key = "event bracket: includes queueing", GREY
         groups.setdefault(key, []).append(execution)
-    outline = {"color": "rgba(255,255,255,0.75)", "width": 0.7 if len(executions) <= _MOST_OUTLINED else 0}
     order = [*TENSOR_COLOURS.values(), BLUE]
     for (label, colour), group in sorted(groups.items(), key=lambda item: order.index(item[0][1])):
         figure.add_bar(
@@ -52,12 +51,16 @@ def add_executions(figure: go.Figure, executions: Sequence[Execution], unit_us: 
             base=[execution.start_us / unit_us for execution in group],
             x=[(execution.end_us - execution.start_us) / unit_us for execution in group],
             width=0.66,
-            marker={"color": colour, "line": outline},
+            marker={"color": colour, "line": outline(len(executions))},
             hovertext=[f"{about[kernel]}<br>{when(start, end - start)}" for _, start, end, kernel in group],
             hoverinfo="text",
             **axes,
         )
     figure.update_layout(barmode="overlay")
+
+
+def outline(bars: int) -> dict[str, object]:
+    return {"color": "rgba(255,255,255,0.75)", "width": 0.7 if bars <= _MOST_OUTLINED else 0}
 
 
 def add_overlap(figure: go.Figure, spans: Sequence[Interval], rows: tuple[float, float], unit_us: float) -> None:

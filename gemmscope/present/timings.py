@@ -17,6 +17,7 @@ from gemmscope.gpu.names import short_name
 from gemmscope.present import measured_under
 from gemmscope.present.exported import Metric
 from gemmscope.present.frame import lines, text
+from gemmscope.present.rows import label_rows
 from gemmscope.present.style import GREY, TENSOR_COLOURS, tensor_label
 from gemmscope.present.summary import Headline
 from gemmscope.present.tables import Column, Table, readable
@@ -205,6 +206,5 @@ def bars(timings: Sequence[Timing], labels: Sequence[str], remarks: Sequence[str
         place = {"x": max(rates(timing)), "y": row, "xanchor": "left", "xshift": 4}
         figure.add_annotation(text=words, showarrow=False, font_size=11, **place)
     figure.update_xaxes(title=rate_unit(timing.gemm for timing in timings), rangemode="tozero")
-    ticks = {"tickvals": list(range(len(labels))), "ticktext": [lines(label, width=30) for label in labels]}
-    figure.update_yaxes(range=[len(labels) - 0.4, -0.6], showgrid=False, fixedrange=True, **ticks)
+    label_rows(figure, [lines(label, width=30) for label in labels])
     return figure.update_layout(barmode="overlay")

@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 from gemmscope.core.wording import call_label, counted, duration, percent, run_title
 from gemmscope.present.exported import Slice
 from gemmscope.present.frame import finish, lines
+from gemmscope.present.rows import label_rows
 from gemmscope.present.style import BLUE, GREY
 from gemmscope.present.summary import Chart, Headline, Summary, summarise
 from gemmscope.present.tables import Table
@@ -141,8 +142,7 @@ def _replays(run: AdviseRun | TraceRun, advice: Advice) -> go.Figure:
         lengths = [time_us / unit_us for time_us in times_us]
         figure.add_bar(name=name, orientation="h", y=places, x=lengths, marker_color=colour, **hover)
     labels = [lines(call_label(replay.call.gemm), width=38) for replay in shown]
-    ticks = {"tickvals": places, "ticktext": labels, "tickfont_size": 11}
-    figure.update_yaxes(range=[len(shown) - 0.4, -0.6], showgrid=False, fixedrange=True, **ticks)
+    label_rows(figure, labels, font_size=11)
     figure.update_xaxes(title=f"Calls × time ({unit})", rangemode="tozero")
     figure.update_layout(barmode="group")
     matching = sum(replay.matches for replay in advice.replays.values())

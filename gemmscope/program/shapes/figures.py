@@ -24,6 +24,7 @@ from gemmscope.core.wording import (
 from gemmscope.present import measured_under, timings
 from gemmscope.present.exported import Metric
 from gemmscope.present.frame import finish, lines, text
+from gemmscope.present.rows import label_rows
 from gemmscope.present.style import BLUE, GREY, TENSOR_COLOURS, tensor_label
 from gemmscope.present.summary import Chart, Headline, Summary, summarise
 from gemmscope.present.tables import Column, Table, readable
@@ -271,8 +272,7 @@ def _finish(
 ) -> go.Figure:
     labels = [lines(layer_name(row.shape.name, 32), described(row.shape.gemm), width=32) for row in shown]
     row_height = max(row_height, 6 + 14 * max(label.count("<br>") + 1 for label in labels))
-    ticks = {"tickvals": list(range(len(shown))), "ticktext": labels, "tickfont_size": 11}
-    figure.update_yaxes(range=[len(shown) - 0.4, -0.6], showgrid=False, fixedrange=True, **ticks)
+    label_rows(figure, labels, font_size=11)
     figure.update_layout(barmode="overlay")
     footer = [
         f"{_kernels(run)} on {run.spec.source}; M×N×K, row-major NT unless named",

@@ -9,6 +9,7 @@ from gemmscope.gpu.names import short_name
 from gemmscope.present import timeline
 from gemmscope.present.cautions import provenance
 from gemmscope.present.frame import finish, lines, text
+from gemmscope.present.rows import label_rows
 from gemmscope.present.style import TENSOR_COLOURS, tensor_label
 from gemmscope.present.tables import Column, Table, readable
 from gemmscope.program.trace import frames, gemm_table, timeline_figure
@@ -162,8 +163,7 @@ def by_kernel(run: TraceRun) -> go.Figure:
         words = f"<b>{percent(row['percent'] / 100)}</b> ×{row['launches']:,} {text(opcode)}"
         where = {"x": row["time_us"] / unit_us, "y": place, "xanchor": "left", "xshift": 3}
         figure.add_annotation(text=words, showarrow=False, font_size=11, **where)
-    ticks = {"tickvals": list(rows.index), "ticktext": [text(short_name(name, 46)) for name in rows["full_name"]]}
-    figure.update_yaxes(range=[len(rows) - 0.4, -0.6], showgrid=False, fixedrange=True, tickfont_size=11, **ticks)
+    label_rows(figure, [text(short_name(name, 46)) for name in rows["full_name"]], font_size=11)
     figure.update_xaxes(title=f"GPU time ({unit})", rangemode="tozero")
     figure.update_layout(barmode="overlay")
     rest = every[_KERNELS_CHARTED:]

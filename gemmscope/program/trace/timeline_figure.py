@@ -20,8 +20,6 @@ from gemmscope.program.trace.view import View, busy_shares
 _MOST_BARS = 2000
 # So few, widened to a pixel each, add under 1% to a row.
 _MOST_WIDENED = 5
-# Above this, outlines would hide the bars themselves.
-_MOST_OUTLINED = 150
 _STEPS = 500
 _ROW_HEIGHT = 0.66
 # For a step that was mostly idle, and for one that was mostly busy.
@@ -184,7 +182,6 @@ def _add_bars(figure: go.Figure, trace: Trace, rows: pd.DataFrame, unit_us: floa
     kernels = {shape: _kernel(trace, shape) for shape in rows["shape"][rows["answer"] != "copy"].unique()}
     of_gemm = _gemm_details(trace)
     origins = rows["origin"] if "origin" in rows else pd.Series(NO_ORIGIN, rows.index)
-    outline = {"color": "rgba(255,255,255,0.75)", "width": 0.7 if len(rows) <= _MOST_OUTLINED else 0}
     for answer in (*TENSOR_COLOURS, "copy"):
         own = rows[rows["answer"] == answer]
         hovers = []
@@ -206,7 +203,7 @@ def _add_bars(figure: go.Figure, trace: Trace, rows: pd.DataFrame, unit_us: floa
                 base=own["start"] / unit_us,
                 x=(own["end"] - own["start"]) / unit_us,
                 width=_ROW_HEIGHT,
-                marker={"color": TENSOR_COLOURS.get(answer, BLUE), "line": outline},
+                marker={"color": TENSOR_COLOURS.get(answer, BLUE), "line": timeline.outline(len(rows))},
                 hovertext=hovers,
                 hoverinfo="text",
             )

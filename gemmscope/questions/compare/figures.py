@@ -12,6 +12,7 @@ from gemmscope.core.run import Run
 from gemmscope.core.wording import capitalised, counted, duration, figures, gpu_name, shortened
 from gemmscope.present.cautions import cautions, provenance
 from gemmscope.present.frame import LOG_FROM, finish, lines, text
+from gemmscope.present.rows import label_rows
 from gemmscope.present.style import BLUE, BROWN, GREEN, GREY, KERNEL_COLOURS, ORANGE, PURPLE, SKY, VERMILION
 from gemmscope.present.summary import Chart, Headline, Summary
 from gemmscope.present.tables import Column, Table, readable
@@ -228,8 +229,7 @@ def _largest(differences: list[Difference]) -> tuple[list[Difference], list[str]
 
 def _finish_rows(figure: go.Figure, comparison: Comparison, shown: list[Difference], details: list[str]) -> go.Figure:
     labels = [lines(shortened(point.label, 76), width=44) for point in shown]
-    ticks = {"tickvals": list(range(len(shown))), "ticktext": labels, "tickfont_size": 11}
-    figure.update_yaxes(range=[len(shown) - 0.4, -0.6], showgrid=False, fixedrange=True, **ticks)
+    label_rows(figure, labels, font_size=11)
     figure.update_layout(barmode="overlay")
     return _finish(figure, comparison, details, height=20 + 30 * len(shown), left=270)
 

@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 from gemmscope.core.wording import counted, gpu_name, listed, shortened, some_of
 from gemmscope.present.cautions import cautions, provenance
 from gemmscope.present.frame import finish, lines
+from gemmscope.present.rows import label_rows
 from gemmscope.present.style import GREY, VERMILION
 from gemmscope.present.summary import Chart, Headline, Summary
 from gemmscope.present.tables import Column, Table, readable
@@ -125,8 +126,7 @@ def _losses(fleet: Fleet) -> go.Figure:
         if rows := [row for row, (_, member) in enumerate(shown) if member.passes == passes]:
             losses = [100 * shown[row][1].typical_loss for row in rows]
             figure.add_bar(name=label, orientation="h", y=rows, x=losses, width=0.7, marker_color=colour, hoverinfo="x")
-    ticks = {"tickvals": list(range(len(shown))), "ticktext": [lines(shortened(name, 40)) for name, _ in shown]}
-    figure.update_yaxes(range=[len(shown) - 0.4, -0.6], showgrid=False, fixedrange=True, **ticks)
+    label_rows(figure, [lines(shortened(name, 40)) for name, _ in shown])
     # Alone on the axis, a difference far inside the noise would fill the chart.
     noise = 100 * shown[0][1].drift
     figure.update_xaxes(title="Slower than the median (%)", autorangeoptions_include=[-noise, noise])
