@@ -278,6 +278,11 @@ class Gemm(Notated):
         return lossy_mode or self.fastaccum or "fast" in self.compute or self.compute.startswith("16f")
 
     @property
+    def allows_tensor_cores(self) -> bool:
+        """By its precision: FP32 reaches them only by giving up accuracy."""
+        return self.dtype not in ("f32", "c64") or self.trades_accuracy
+
+    @property
     def flop(self) -> int:
         """A complex multiply-add is four real ones."""
         return (8 if self.is_complex else 2) * self.m * self.n * self.k * self.batch

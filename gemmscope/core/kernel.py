@@ -10,6 +10,8 @@ from gemmscope.core.base import Frozen
 from gemmscope.core.gemm import Gemm
 
 CopyKind = Literal["h2d", "d2h", "d2d", "p2p", "h2h", "memset"]
+# As CUDA's profilers spell a memcpy's direction.
+COPY_NAMES = {"h2d": "HtoD", "d2h": "DtoH", "d2d": "DtoD", "p2p": "PtoP", "h2h": "HtoH"}
 
 
 # The launches that one trace keeps.

@@ -71,7 +71,7 @@ def rough_seconds(card: Card, gemm: WorkSpec) -> float:
         gb_per_s = _HOST_GB_PER_S if gemm.uses_host else 0.6 * card.memory_gb_per_s
         return gemm.moved_bytes / (1e9 * gb_per_s)
     off_tensor = gemm.entry.cuda_cores_only or gemm.mode == "no-tensor" or "pedantic" in gemm.compute
-    wants_tensor = not off_tensor and (gemm.dtype not in ("f32", "c64") or gemm.trades_accuracy)
+    wants_tensor = not off_tensor and gemm.allows_tensor_cores
     peak = peak_tflops(card, gemm, tensor=wants_tensor) or peak_tflops(card, gemm, tensor=False)
     # Where an FP64 rate is unknown, it is most likely one that has been cut down.
     fallback = card_tflops(card, 4 if gemm.dtype in ("f64", "c128") else 128)

@@ -10,13 +10,12 @@ import cupy
 from cuda.core import StreamOptions
 
 from gemmscope.core.conditions import Card
-from gemmscope.core.kernel import KernelInfo
+from gemmscope.core.kernel import COPY_NAMES, KernelInfo
 from gemmscope.gpu import ahead, counters, cupti, device, evidence, green, neighbours, telemetry, timer
 from gemmscope.gpu.protocol import Build, Execution, Launch, Step, Stream
 
 # The driver clamps this to the highest priority that the GPU has.
 _HIGHEST_PRIORITY = -100
-_COPY_NAMES = {"h2d": "HtoD", "d2h": "DtoH", "d2d": "DtoD", "h2h": "HtoH", "p2p": "PtoP"}
 
 
 class CudaGpu:
@@ -73,7 +72,7 @@ class CudaGpu:
         if isinstance(execution, cupti.Record):
             return evidence.describe(execution)
         memory = "" if execution.kind in ("d2d", "p2p") else " (pageable)" if execution.pageable else " (pinned)"
-        name = f"Memcpy {_COPY_NAMES[execution.kind]}{memory}"
+        name = f"Memcpy {COPY_NAMES[execution.kind]}{memory}"
         nothing = {"grid": (1, 1, 1), "block": (1, 1, 1), "registers": 0, "shared_bytes": 0}
         return KernelInfo.model_validate({"name": name, "copied_bytes": execution.bytes} | nothing)
 

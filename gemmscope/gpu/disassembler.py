@@ -15,7 +15,7 @@ class DisassemblyError(RuntimeError):
 
 
 def disassemble(cubin: bytes, function: str | None = None) -> str:
-    """The SASS of every function, or of the one with that mangled name. analysis.sass reads it."""
+    """The SASS of every function, or of the one with that mangled name. sass.py reads it."""
     cuobjdump, nvdisasm = _tool("cuobjdump"), _tool("nvdisasm")
     # cuobjdump runs nvdisasm, which another wheel may have put in another folder.
     environment = os.environ | {"NVDISASM_PATH": str(nvdisasm.parent)}

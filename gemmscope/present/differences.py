@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from gemmscope.core import stats
 from gemmscope.core.conditions import Card
-from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Timing
 from gemmscope.core.wording import figures, percent, series_name
 from gemmscope.present.throughput import cublas_for, limit_of, rate, rate_ratio, rate_with_limit
@@ -50,7 +49,7 @@ def along(series: Sequence[Sequence[Timing]], largest: Sequence[Timing], card: C
 def _told(found: list[tuple[Gap, str]], ranked: Sequence[Timing], card: Card, behind: Sequence[Timing]) -> str:
     """Each gap's sentence, and the fastest of `ranked`. No pair is told twice."""
     best, *others = sorted(ranked, key=rate, reverse=True)
-    rival = next((other for other in others if _size(other.gemm) == _size(best.gemm)), None)
+    rival = next((other for other in others if other.gemm.extents == best.gemm.extents), None)
     sentences = [text for _, text in found]
     same = [index for index, (gap, _) in enumerate(found) if gap.fast is best and gap.slow is rival]
     if same:
@@ -118,14 +117,10 @@ def _named(timing: Timing) -> str:
     return f"{series_name(timing.gemm)} at {timing.gemm.size_label}"
 
 
-def _size(gemm: Gemm) -> tuple[float, ...]:
-    return gemm.extents
-
-
 def _by_size(timings: Sequence[Timing]) -> list[list[Timing]]:
     groups = collections.defaultdict(list)
     for timing in timings:
-        groups[_size(timing.gemm)].append(timing)
+        groups[timing.gemm.extents].append(timing)
     return list(groups.values())
 
 
@@ -146,8 +141,8 @@ def _widest(groups: Sequence[Sequence[Timing]]) -> Gap | None:
 def _stretch(peak: Gap, series: Sequence[Sequence[Timing]]) -> list[Gap]:
     """The sizes around the peak at which the same two series are at least half as far apart."""
     slow, fast = (next(points for points in series if timing in points) for timing in (peak.slow, peak.fast))
-    rivals = {_size(timing.gemm): timing for timing in fast}
-    gaps = [_gap(timing, rivals[_size(timing.gemm)]) for timing in slow if _size(timing.gemm) in rivals]
+    rivals = {timing.gemm.extents: timing for timing in fast}
+    gaps = [_gap(timing, rivals[timing.gemm.extents]) for timing in slow if timing.gemm.extents in rivals]
     least = (1 + peak.ratio.value) / 2
     runs = (
         list(run) for _, run in itertools.groupby(gaps, lambda gap: gap.ratio.measurable and gap.ratio.value >= least)
@@ -159,5 +154,5 @@ def _furthest_behind_cublas(timings: Sequence[Timing], named: Timing) -> Gap | N
     """Only if it is much further behind than any kernel is at the size of `named`."""
     pairs = ((timing, cublas_for(timing, timings)) for timing in timings if timing.gemm.kernel != "cublas")
     gaps = [_gap(timing, cublas) for timing, cublas in pairs if cublas]
-    usual = max([1, *(gap.ratio.value for gap in gaps if _size(gap.slow.gemm) == _size(named.gemm))])
+    usual = max([1, *(gap.ratio.value for gap in gaps if gap.slow.gemm.extents == named.gemm.extents)])
     return _largest(gap for gap in gaps if gap.ratio.value >= _FAR_BEHIND * usual)

@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 import plotly.graph_objects as go
 
-from gemmscope.core import stats
+from gemmscope.core import roofline, stats
 from gemmscope.core.conditions import Card
 from gemmscope.core.wording import (
     counted,
@@ -188,7 +188,7 @@ def _measured(row: Ranked, card: Card, total_us: float) -> dict[str, object]:
         "cause": advice.cause if advice else "",
         "total_us": round(row.total_us, 3),
         "tflops": float(f"{rate(timing):.5g}"),
-        "gb_per_s": round(timing.gemm.moved_bytes / row.time_us / 1000, 1),
+        "gb_per_s": round(roofline.gb_per_s(timing.gemm, row.time_us), 1),
         "waves": round(waves, 2) if waves else None,
         "error": float(f"{timing.error:.3g}"),
         "evidence": timing.tensor.evidence,

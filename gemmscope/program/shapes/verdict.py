@@ -167,6 +167,5 @@ def _percent(share: float) -> str:
 def _peak(card: Card, timing: Timing) -> float | None:
     """Of the fastest unit that the precision allows, so that a shape which misses the tensor cores stands out."""
     gemm, seen = timing.gemm, timing.tensor.answer == "yes"
-    allowed = gemm.dtype != "f32" or gemm.trades_accuracy
-    tensor_peak = peak_tflops(card, gemm, tensor=True) if seen or allowed else None
+    tensor_peak = peak_tflops(card, gemm, tensor=True) if seen or gemm.allows_tensor_cores else None
     return tensor_peak or (None if seen else peak_tflops(card, gemm, tensor=False))

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import pandas as pd
 
-from gemmscope.core import stats
+from gemmscope.core import roofline, stats
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.wording import call_label, figures, rate_unit, some_of
 from gemmscope.gpu.names import short_name
@@ -86,7 +86,7 @@ def by_kernel(trace: Trace) -> pd.DataFrame:
 def details(gemm: Gemm, time_us: float) -> dict[str, object]:
     """For a hover label or a Perfetto slice. `time_us` is a typical execution."""
     time_us = max(time_us, 0.001)
-    rates = {rate_unit([gemm]): stats.tflops(gemm, time_us), "GB/s": gemm.moved_bytes / time_us / 1000}
+    rates = {rate_unit([gemm]): stats.tflops(gemm, time_us), "GB/s": roofline.gb_per_s(gemm, time_us)}
     return {"GEMM (M×N×K)": call_label(gemm)} | {unit: figures(rate) for unit, rate in rates.items()}
 
 
@@ -117,7 +117,7 @@ def _row(call: Called, replay: Replayed | None) -> dict[str, object]:
         "time_us": time_us,
         "replay_us": replay.time_us if replay and call.traced_us else None,
         "tflops": time_us and stats.tflops(gemm, time_us),
-        "gb_per_s": time_us and gemm.moved_bytes / time_us / 1000,
+        "gb_per_s": time_us and roofline.gb_per_s(gemm, time_us),
         "aligned": "yes" if padding.is_aligned(gemm) else "no",
         "conditions": replay.conditions if replay else "",
     }

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from gemmscope.core.kernel import KernelInfo, TensorUse
+from gemmscope.core.kernel import COPY_NAMES, KernelInfo, TensorUse
 from gemmscope.core.wording import duration, figures
 from gemmscope.gpu.names import short_name
 from gemmscope.present import timeline
@@ -26,7 +26,6 @@ _ROW_HEIGHT = 0.66
 _MARKS = {"yes": "+#", "no": "-=", "unknown": ".?", "copy": "cC"}
 _TEXT_COLUMNS = 100
 _COPY_LABEL = "copy or memset"
-_COPY_NAMES = {"h2d": "HtoD", "d2h": "DtoH", "d2d": "DtoD", "p2p": "PtoP", "h2h": "HtoH"}
 
 
 def slices(run: TraceRun) -> list[Slice]:
@@ -165,7 +164,7 @@ def _gemm_details(trace: Trace) -> dict[int, dict[str, object]]:
 
 
 def _copy_name(copy: Copy) -> str:
-    name = f"Memcpy {_COPY_NAMES[copy.kind]}" if copy.kind in _COPY_NAMES else "Memset"
+    name = f"Memcpy {COPY_NAMES[copy.kind]}" if copy.kind in COPY_NAMES else "Memset"
     return f"{name} (pageable)" if copy.pageable else name
 
 

@@ -26,7 +26,8 @@ def verdict(run: ArrangeRun) -> str:
 
 
 def table(run: ArrangeRun) -> pd.DataFrame:
-    fresh, eager = arrange.final(run), arrange.speedup_eager(run)
+    rows, eager = _rows(run), arrange.speedup_eager(run)
+    fresh = rows[0] if arrange.final(run) else None
     return pd.DataFrame(
         {
             "way": f"{ranked.way}, afresh" if ranked is fresh else ranked.way,
@@ -39,7 +40,7 @@ def table(run: ArrangeRun) -> pd.DataFrame:
             "speedup_eager": round(eager.value, 3) if eager and ranked is fresh else math.nan,
             **measured_under.of_method(Method()),
         }
-        for ranked in [*([fresh] if fresh else []), *arrange.ranking(run)]
+        for ranked in rows
     )
 
 

@@ -31,7 +31,7 @@ class ArrangeSpec(Spec):
         return streams
 
     def arguments(self) -> list[str]:
-        rounds = ["--rounds", str(self.rounds)] * (self.rounds != 7)
+        rounds = [] if self.rounds == 7 else ["--rounds", str(self.rounds)]
         return [*map(str, self.streams), *(["--match"] if self.match else []), *rounds]
 
 

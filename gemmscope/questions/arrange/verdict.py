@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gemmscope.core import stats
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.stream import launch_order
-from gemmscope.core.wording import series_name, streams_name
+from gemmscope.core.wording import kernel_name, series_name, streams_name
 from gemmscope.questions.arrange.spec import ArrangeRun, Heat, Pair, Trial
 from gemmscope.questions.overlap.verdict import gains, is_launch_bound, launch_bound_advice
 
@@ -42,7 +42,7 @@ class Ranked(NamedTuple):
     @property
     def kernel_names(self) -> str:
         """Without their precisions and settings, which all ways have in common."""
-        return " + ".join("cuBLAS" if stream.kernel == "cublas" else stream.kernel for stream in self.trial.streams)
+        return " + ".join(kernel_name(stream.kernel) for stream in self.trial.streams)
 
     @property
     def command(self) -> str:

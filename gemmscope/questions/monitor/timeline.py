@@ -77,8 +77,8 @@ def draw(run: MonitorRun, gpus: Sequence[Activity], shown: Activity, title: str,
 def _row_label(gpu: Activity, shown: Activity, *, alone: bool) -> str:
     if alone:
         return gpu.watched.label
-    name, key = ("tensor", "tensor") if len(gpu.counted) else ("utilization", "utilization")
-    label = f"{gpu.watched.label}: {name} {points(gpu.overall[key])}"
+    name = "tensor" if len(gpu.counted) else "utilization"
+    label = f"{gpu.watched.label}: {name} {points(gpu.overall[name])}"
     return f"<b>{label}</b>" if gpu is shown else label
 
 

@@ -17,7 +17,7 @@ from gemmscope.gpu.protocol import Step, elapsed
 from gemmscope.measuring import streams, timestamps
 from gemmscope.measuring.residency import fill_ns
 from gemmscope.measuring.rounds import interleave
-from gemmscope.questions.urgent.spec import Arrival, Batch, Policy, Purpose
+from gemmscope.questions.urgent.spec import RESERVATION, Arrival, Batch, Policy, Purpose
 from gemmscope.work.protocol import Timestamped
 from gemmscope.work.ready import Checked
 
@@ -44,7 +44,7 @@ def measure(
             rest, own = streams.places((first, second.replace(green=reserve)))
             pairs["reserved"], granted = (first, second.replace(green=reserve)), (rest.granted_sms, own.granted_sms)
         except Refusal as error:
-            failures.append(Failure(subject="reserved SMs", message=str(error), refused=True))
+            failures.append(Failure(subject=RESERVATION, message=str(error), refused=True))
     streams.keep_for(*pairs.values())
     setups = {policy: _setup(pair, has_gemm=small is not None) for policy, pair in pairs.items()}
     (whole,) = streams.ready([first], streams.places([first]))

@@ -12,6 +12,8 @@ from gemmscope.core.run import Run, Spec
 Policy = Literal["equal", "high", "reserved"]
 Purpose = Literal["chosen", "launch", "spread"]
 """Arrivals at the chosen moment, within microseconds of the large GEMM's launch, or all through it."""
+RESERVATION = "reserved SMs"
+"""The subject of the failure, in run files, where green contexts were refused."""
 
 
 class UrgentSpec(Spec):

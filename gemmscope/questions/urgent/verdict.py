@@ -9,12 +9,10 @@ from gemmscope.core import stats
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.run import Failure
 from gemmscope.core.wording import duration, listed, series_name
-from gemmscope.questions.urgent.spec import Batch, Policy, Purpose, UrgentRun
+from gemmscope.questions.urgent.spec import RESERVATION, Batch, Policy, Purpose, UrgentRun
 
 # Two events and a launch jitter by a microsecond or two, so a shorter wait is none that can be told.
 RESOLUTION_US = 2
-RESERVATION = "reserved SMs"
-"""The subject of the failure, in run files, where green contexts were refused."""
 
 
 class Waits(NamedTuple):

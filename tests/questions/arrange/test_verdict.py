@@ -3,7 +3,7 @@
 import pytest
 
 from gemmscope.core.base import Refusal
-from gemmscope.questions.arrange import arrangements
+from gemmscope.questions.arrange import arrangements, figures
 from gemmscope.questions.arrange import verdict as arrange
 from gemmscope.questions.arrange.spec import ArrangeSpec
 from gemmscope.questions.overlap.spec import StreamSpec
@@ -76,3 +76,9 @@ def test_the_slim_kernels_do_the_same_work(asked, slim):
 def test_a_precision_without_a_slim_kernel_is_named():
     with pytest.raises(Refusal, match="no small-footprint i8 kernel"):
         arrangements.slim(pair("cublas:i8:64", "simt:f32:64"), (9, 0))
+
+
+def test_the_table_leads_with_the_winner_measured_afresh():
+    rows = figures.table(run(trial(PLAIN, 180), trial(SPLIT, 100), trial(SPLIT, 125)))
+    assert rows["way"].str.endswith(", afresh").tolist() == [True, False, False, False]
+    assert rows["time_us"][:2].tolist() == [125, 100]

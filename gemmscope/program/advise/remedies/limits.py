@@ -94,8 +94,7 @@ class MemoryBound(Remedy):
 
 
 def _is_memory_bound(gemm: Gemm, card: Card | None) -> bool:
-    tensor = gemm.dtype not in ("f32", "c64") or gemm.trades_accuracy
-    ridge = card and roofline.ridge(card, peaks.peak_tflops(card, gemm, tensor=tensor))
+    ridge = card and roofline.ridge(card, peaks.peak_tflops(card, gemm, tensor=gemm.allows_tensor_cores))
     # Half the ridge point, since a GEMM near it is bound by both.
     return roofline.intensity(gemm) < (ridge / 2 if ridge else _LOW_INTENSITY)
 

@@ -115,7 +115,7 @@ def _is_near_the_limit(call: Called, program: Program) -> bool:
     gemm, card = call.gemm, program.card
     if not (card and call.traced_us and card.memory_gb_per_s > 0):
         return False
-    peak = peaks.peak_tflops(card, gemm, tensor=gemm.dtype not in ("f32", "c64") or gemm.trades_accuracy)
+    peak = peaks.peak_tflops(card, gemm, tensor=gemm.allows_tensor_cores)
     least_us = max(gemm.flop / peak / 1e6 if peak else 0, gemm.moved_bytes / card.memory_gb_per_s / 1000)
     return least_us >= _NEAR_THE_LIMIT * call.traced_us
 
