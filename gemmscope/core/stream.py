@@ -10,7 +10,7 @@ from gemmscope.core.conditions import MOST_LAUNCHES
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.notation import Notated, known_entry, parts_of, read_options
 from gemmscope.core.operation import Operation
-from gemmscope.core.registry import KERNELS, OPERATIONS
+from gemmscope.core.registry import KERNELS, OPERATIONS, PEERS
 
 STREAM_NAMES = "ABCDEFGH"
 LONGEST_DELAY_US = 50_000
@@ -57,7 +57,7 @@ class StreamSpec(Notated):
         with parts_of(notation) as parts:
             known_entry(parts[0])
             has_dtype = parts[0] not in OPERATIONS and len(parts) > 1 and "=" not in parts[1]
-            kind: type[WorkSpec] = Gemm if parts[0] in KERNELS or has_dtype else Operation
+            kind: type[WorkSpec] = Gemm if parts[0] in KERNELS | PEERS or has_dtype else Operation
             fields, options = kind.split(parts)
             return cls.model_validate(fields | read_options(options, [*kind.notation_keys(), *cls.notation_keys()]))
 

@@ -171,3 +171,9 @@ def test_only_a_batch_of_one_says_that_it_is_batched():
         Gemm.parse("cublas:f16:64:batch=2:batched=yes") == gemm.replace(batch=2) == Gemm.parse("cublas:f16:64:batch=2")
     )
     assert str(gemm.on("wgmma")) == "wgmma:f16:64"
+
+
+@pytest.mark.parametrize("notation", ["torch", "torch:repeat=2"])
+def test_torch_on_a_stream_is_a_gemm_and_needs_its_size(notation):
+    with pytest.raises(Refusal, match="write it as KERNEL:DTYPE:SIZE"):
+        StreamSpec.parse(notation)
