@@ -272,6 +272,12 @@ class Gemm(Notated):
         return sum(size > 0 for size in self.group_sizes)
 
     @property
+    def precision(self) -> Dtype:
+        """The dtype that asks another kernel for the same arithmetic: cuBLAS has two settings that make f32 TF32."""
+        in_tf32 = self.dtype == "f32" and (self.mode == "tf32" or self.compute == "32f-fast-tf32")
+        return "tf32" if in_tf32 else self.dtype
+
+    @property
     def trades_accuracy(self) -> bool:
         """Whether a cuBLAS setting allows less precision than the dtype has."""
         lossy_mode = self.dtype in ("f32", "c64") and self.mode in ("tf32", "tensor-op")

@@ -182,8 +182,8 @@ class Program:
 
     def runs(self, gemm: Gemm) -> bool:
         """True where the GPU is unknown."""
-        dtype = "tf32" if gemm.mode == "tf32" else gemm.dtype
-        return self._planned_for is None or not why_unavailable(gemm.kernel, dtype, self._planned_for.capability)
+        card = self._planned_for
+        return card is None or not why_unavailable(gemm.kernel, gemm.precision, card.capability)
 
     def advice_for(self, **by_framework: str) -> str:
         """`other` is for a framework that is not named. A log, whose framework is unknown, gets PyTorch's too."""

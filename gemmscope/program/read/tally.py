@@ -64,8 +64,7 @@ class Understood(NamedTuple):
         shapes: dict[Gemm, Shape] = {}
         bare = self.bias_is_optional and "epilogue" not in entry.keys
         for shape in self.shapes:
-            changes = {"dtype": "tf32"} if shape.gemm.mode == "tf32" else {}
-            if gemm := shape.gemm.on(kernel, **changes, **{"epilogue": "none"} if bare else {}):
+            if gemm := shape.gemm.on(kernel, dtype=shape.gemm.precision, **{"epilogue": "none"} if bare else {}):
                 earlier = shapes[gemm].count if gemm in shapes else 0
                 shapes[gemm] = shape.model_copy(update={"gemm": gemm, "count": earlier + shape.count})
         lost = sum(shape.count for shape in self.shapes) - sum(shape.count for shape in shapes.values())

@@ -41,7 +41,7 @@ def _slim(stream: StreamSpec, capability: Capability) -> StreamSpec:
     gemm = stream.gemm
     if "slim" in gemm.entry.keys_in(gemm.dtype):
         return stream.replace(slim=True)
-    dtype = "tf32" if gemm.dtype == "f32" and (gemm.mode == "tf32" or gemm.compute == "32f-fast-tf32") else gemm.dtype
+    dtype = gemm.precision
     kernel = fastest_tensor_kernel(dtype, capability)
     if kernel == "cublas":
         kernel = "simt"

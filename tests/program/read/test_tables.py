@@ -201,3 +201,17 @@ def test_the_list_reads_back_as_the_same_shapes():
     log += api_call("GemmEx", A="POINTER (IN HEX:0x0x7fa435e05002)", **typed("16F", "32F"))
     shapes = read(log).shapes
     assert read(to_csv(listing(shapes))).shapes == shapes
+
+
+@pytest.mark.parametrize(
+    ("row", "on_mma"),
+    [
+        ("f32,tf32,", ["mma:tf32:64"]),
+        ("f32,,32f-fast-tf32", ["mma:tf32:64"]),
+        ("f16,tf32,", ["mma:f16:64"]),
+        ("c64,tf32,", []),
+    ],
+)
+def test_another_kernel_runs_a_call_in_the_precision_that_cublas_did(row, on_mma):
+    understood = read(f"m,n,k,dtype,mode,compute\n8,8,8,bf16,,\n64,64,64,{row}\n").on("mma")
+    assert [str(shape.gemm) for shape in understood.shapes] == ["mma:bf16:8", *on_mma]
