@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from gemmscope.core import user_file
+from gemmscope.core import paths, user_file
 from gemmscope.core.base import MeasurementError, Refusal, explain
 from gemmscope.core.conditions import Method
 from gemmscope.core.gemm import Gemm
@@ -163,8 +163,8 @@ def shapes(
             source, understood = read(None)
         case [pd.DataFrame() as frame]:
             source, understood = read("-", content=frame.to_csv(index=False).encode())
-        case [os.PathLike() | str() as file] if ":" not in os.fspath(file) or Path(file).exists():
-            source, understood = read(os.fspath(file))
+        case [os.PathLike() | str() as file] if ":" not in os.fspath(file) or Path(paths.expanded(file)).exists():
+            source, understood = read(paths.expanded(file))
         case _:
             if preset or tokens is not None or backward or dtype or column_major:
                 raise Refusal("GEMMs in the notation take no preset, tokens, backward, dtype or column_major")
@@ -196,7 +196,8 @@ def advise(
     `program` may also be a trace, log, table or config.json. A trace needs no GPU.
     `trials` is the command's `--try`: it alters the running program, and ends it early.
     """
-    words = [str(word) if isinstance(word, int | float) else os.fspath(word) for word in (program, *arguments)]
+    given = (str(word) if isinstance(word, int | float) else os.fspath(word) for word in arguments)
+    words = [paths.expanded(program), *given]
     reading = advising.Reading(tokens, backward, dtype, column_major)
     if source := advising.file_to_read(words, reading, module=module, run_options=bool(skip or duration or trials)):
         return _advice_on(advising.of_file(source), gpu)

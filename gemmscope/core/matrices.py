@@ -92,7 +92,7 @@ def _matrix(source: Source, name: str, *, batched: bool = False) -> np.ndarray:
         array = source
     else:
         try:
-            with source.expanduser().open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
+            with Path(paths.expanded(source)).open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
                 array = _load(file, name, batched)
         except OSError as error:
             raise Refusal(f"{name} cannot be read: {error.strerror or error}") from None

@@ -35,6 +35,11 @@ def user_data_dir() -> Path:
     return Path(os.environ.get("GEMMSCOPE_DATA_DIR") or platformdirs.user_data_dir("gemmscope"))
 
 
+def expanded(file: str | os.PathLike[str]) -> str:
+    """With `~` as a shell reads it. Path.expanduser raises for a file whose name only starts with one."""
+    return os.path.expanduser(file)  # noqa: PTH111
+
+
 def shown(file: str) -> str:
     """A file as a run names it. An absolute path tells the user's name, and often a project's."""
     return Path(file).name or file if file.startswith(("/", "~")) or _HOME.search(file) else file

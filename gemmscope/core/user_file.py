@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from gemmscope.core import paths
 from gemmscope.core.base import Refusal
 from gemmscope.core.declaring import USUAL_DTYPES
 from gemmscope.core.notation import LOAD_VARIABLE
@@ -15,12 +16,12 @@ _SOURCES = (".py", ".cu", ".cuh", ".cpp", ".h", ".ptx")
 
 
 def path() -> Path | None:
-    return Path(name).expanduser() if (name := os.environ.get(LOAD_VARIABLE)) else None
+    return Path(paths.expanded(name)) if (name := os.environ.get(LOAD_VARIABLE)) else None
 
 
 def use(file: Path) -> None:
     """For this process and its workers. Raises Refusal for a file that is missing or is not Python."""
-    file = file.expanduser().absolute()
+    file = Path(paths.expanded(file)).absolute()
     _declared(file)
     os.environ[LOAD_VARIABLE] = str(file)
 

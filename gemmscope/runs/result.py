@@ -9,6 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from gemmscope import catalog
+from gemmscope.core import paths
 from gemmscope.core.base import Refusal
 from gemmscope.core.run import Run
 from gemmscope.core.wording import printable
@@ -42,7 +43,7 @@ class Answer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """The table if the name ends in .csv, the report if in .html, and otherwise the run as JSON."""
-        target = Path(path).expanduser()
+        target = Path(paths.expanded(path))
         store.write(target, self._content(target.suffix.lower()))
 
     def _content(self, suffix: str) -> bytes:

@@ -97,7 +97,7 @@ def content_id(run_id: str) -> str:
 
 def find(name: str | os.PathLike[str]) -> Run:
     """A run file or a profiler trace, or else the saved or recorded run with this id."""
-    path, text = Path(name), os.fspath(name)
+    path, text = Path(paths.expanded(name)), os.fspath(name)
     # A file that was copied into the data folder may give an id a dot.
     is_id = not path.exists() and (has(text) or (path.name == text and not path.suffix))
     if is_id:

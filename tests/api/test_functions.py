@@ -126,3 +126,18 @@ def test_experts():
     assert list(result.figures) == ["ways", "rows"]
     with pytest.raises(ValueError, match="takes a GEMM with groups"):
         gemmscope.experts("cublas:bf16:256")
+
+
+def test_a_path_may_start_at_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "mine.csv").write_text("m,n,k\n64,96,32\n")
+    result = gemmscope.shapes("~/mine.csv")
+    result.save("~/run.json")
+    assert gemmscope.load("~/run.json").table["n"].tolist() == [96]
+    assert gemmscope.compare("~/run.json", result).passes
+    assert "mine.csv" in gemmscope.advise("~/mine.csv").verdict
+
+
+def test_a_missing_file_whose_name_starts_with_a_tilde_is_bad_input():
+    with pytest.raises(Refusal, match=r"~nobody-here\.py cannot be read"):
+        gemmscope.gemm("cublas:f16:64", load="~nobody-here.py")

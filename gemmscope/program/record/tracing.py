@@ -11,6 +11,7 @@ from typing import Self
 import pandas as pd
 import plotly.graph_objects as go
 
+from gemmscope.core import paths
 from gemmscope.core.base import MeasurementError
 from gemmscope.program.trace import figures, gemm_table
 from gemmscope.program.trace.spec import TraceRun, TraceSpec
@@ -70,7 +71,7 @@ class Recording:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run file, which the Trace page and `gemmscope report` open."""
-        store.save(self._run, Path(path))
+        store.save(self._run, Path(paths.expanded(path)))
 
     def __repr__(self) -> str:
         return self._outcome if isinstance(self._outcome, str) else figures.as_text(self._outcome)

@@ -114,7 +114,8 @@ def test_a_block_keeps_what_ran_before_its_exception(monkeypatch, tmp_path):
     assert run.verdict.startswith("The traced block spent 100%") and run.verdict in str(run)
     assert run.table["launches"].tolist() == [1]
     assert run.timeline.data[0].type == "bar"
-    run.save(str(tmp_path / "run.json"))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    run.save("~/run.json")
     assert store.load(tmp_path / "run.json").results[0].ending == "KeyError"
 
 
