@@ -98,6 +98,8 @@ def _replay(subject: advising.Subject, common: Common, *, recorded_now: bool = F
     except NoGpu as error:
         if subject.earlier:
             print("Warning: there is no GPU to use, so these are the savings that the file holds.", file=sys.stderr)
+            if common.output:
+                store.save(subject.earlier, output_path(common.output, 0))
             _show_run(subject.earlier, csv=common.csv)
             return
         print(f"Warning: no saving is measured, since there is no GPU to use: {printable(str(error))}", file=sys.stderr)

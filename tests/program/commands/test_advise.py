@@ -50,8 +50,9 @@ def test_saved_advice_keeps_its_savings_without_a_gpu(cli, monkeypatch, tmp_path
 
     monkeypatch.setattr("gemmscope.terminal.execute.open_gpus", refuse)
     store.save(released("advise-train"), tmp_path / "advice.json")
-    status, out, err = cli("advise", tmp_path / "advice.json")
+    status, out, err = cli("advise", "-o", tmp_path / "copy.json", tmp_path / "advice.json")
     assert status == 0 and "(3 GEMMs): saves" in out and "the savings that the file holds" in err
+    assert store.load(tmp_path / "copy.json").results == released("advise-train").results
 
 
 def test_python_advises_on_a_trace_without_a_gpu_and_its_run_reads_back(monkeypatch, tmp_path):
