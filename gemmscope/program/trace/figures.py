@@ -48,7 +48,7 @@ def table(run: TraceRun) -> pd.DataFrame:
 
 
 def title(run: TraceRun) -> str:
-    return run_title(run.conditions.card, f"Trace of {analysis.subject(run).replace('The ', 'a ', 1)}")
+    return run_title(run.conditions.card, f"Trace of {run.spec.name[:60] or 'a traced block'}")
 
 
 def kernel_table(run: TraceRun) -> Table:

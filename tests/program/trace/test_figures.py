@@ -49,3 +49,8 @@ def test_exports_and_comparison():
     events = json.loads(perfetto.to_trace(traces.run(PAIR)))["traceEvents"]
     assert [(event["ts"], event["dur"]) for event in events if event["ph"] == "X"] == [(0, 300), (200, 100)]
     assert matching.compare(traces.run(PAIR), traces.run([("yes", 0, 0, 600), PAIR[1]]), 0.03).having("worse")
+
+
+@pytest.mark.parametrize(("script", "name"), [("", "a traced block"), ("The model.py", "The model.py")])
+def test_the_title_names_the_program_as_it_is_spelled(script, name):
+    assert figures.title(traces.run(PAIR, script=script)).startswith(f"Trace of {name}, ")
