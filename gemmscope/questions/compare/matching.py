@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from gemmscope import catalog
 from gemmscope.core import stats
@@ -10,7 +10,7 @@ from gemmscope.core.base import Refusal
 from gemmscope.core.drift import DRIFT, Side, margin
 from gemmscope.core.run import Run
 from gemmscope.present.exported import Metric, consistent
-from gemmscope.questions.compare.verdict import Comparison, Difference, Fleet, Outcome, Point, change
+from gemmscope.questions.compare.verdict import Comparison, Difference, Fleet, Outcome, Point
 
 _Metrics = dict[tuple[object, ...], Metric]
 # Both have the step of a program.
@@ -78,14 +78,23 @@ def _judge(a: Run, first: _Metrics, b: Run, second: _Metrics, drift: float, poin
     missing = tuple(Point(*metric[:4], metric.required) for key, metric in first.items() if key not in second)
     only_in_b = len(second) - len(differences)
     differences = [found for found in differences if found.role != "part" or any(found.a) or any(found.b)]
-    return Comparison(a, b, differences, len(missing), only_in_b, drift, missing)
+    return Comparison(a, b, differences, only_in_b, drift, missing)
 
 
 def _difference(a: Metric, b: Metric, drift: float, points: int) -> Difference:
     allowed = margin(Side(a.samples, a.drift), Side(b.samples, b.drift), points, drift)
-    share, noise = change(a.samples, b.samples, drift, allowed)
+    share, noise = _change(a.samples, b.samples, drift, allowed)
     outcome: Outcome = "inside the noise"
     if abs(share) > noise:
         outcome = "better" if (share > 0) == a.higher_is_better else "worse"
     measured = a.series, a.x, a.unit, a.samples, b.samples
     return Difference(*measured, share, noise, outcome, a.axis, a.higher_is_better, a.role, a.drift.common)
+
+
+def _change(a: Sequence[float], b: Sequence[float], drift: float, allowed: float) -> tuple[float, float]:
+    """The relative change of the median and its noise, which is at least `drift`. From zero, any change is infinite."""
+    before, after = stats.median(a), stats.median(b)
+    if before == 0:
+        return math.copysign(math.inf, after) if after else 0.0, drift
+    share = (after - before) / abs(before)
+    return share, max(drift, abs(math.expm1(math.copysign(allowed, share))))

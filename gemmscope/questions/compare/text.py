@@ -35,7 +35,7 @@ def verdict(comparison: Comparison) -> str:
     for kind, found in (("loss", worse), ("gain", better)):
         for first in found[:1]:
             sentences.append(f"The largest {kind} is {_move(first)} in {first.unit}, for {shortened(first.label, 90)}.")
-    unmatched = {"A": comparison.only_in_a - len(comparison.lacking), "B": comparison.only_in_b}
+    unmatched = {"A": len(comparison.missing) - len(comparison.lacking), "B": comparison.only_in_b}
     sentences += [f"Only {run} has {counted(count, 'further point')}." for run, count in unmatched.items() if count]
     return " ".join(sentences)
 

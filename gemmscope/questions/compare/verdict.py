@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from gemmscope.core import stats
-from gemmscope.core.drift import DRIFT, Side, margin
+from gemmscope.core.drift import DRIFT
 from gemmscope.core.run import Failure, Run
 from gemmscope.present.cautions import warnings
 from gemmscope.present.exported import Role
@@ -76,7 +76,6 @@ class Comparison(NamedTuple):
     a: Run
     b: Run
     differences: list[Difference]
-    only_in_a: int
     only_in_b: int
     drift: float
     missing: Sequence[Point] = ()
@@ -151,21 +150,6 @@ class Fleet(NamedTuple):
     @property
     def passes(self) -> bool:
         return not self.outliers
-
-
-def change(
-    a: Sequence[float], b: Sequence[float], drift: float = DRIFT, allowed: float | None = None
-) -> tuple[float, float]:
-    """The relative change of the median and its noise, which is at least `drift`. From zero, any change is infinite.
-
-    `allowed` is what `drift.margin` gives, by default for these samples alone.
-    """
-    before, after = stats.median(a), stats.median(b)
-    if before == 0:
-        return math.copysign(math.inf, after) if after else 0.0, drift
-    allowed = margin(Side(a), Side(b), 1, drift) if allowed is None else allowed
-    share = (after - before) / abs(before)
-    return share, max(drift, abs(math.expm1(math.copysign(allowed, share))))
 
 
 def differing_conditions(a: Run, b: Run) -> list[tuple[str, str, str]]:

@@ -35,10 +35,9 @@ def why_no_gain(result: OverlapResult, card: Card) -> str:
     return ""
 
 
-def reason(prediction: Prediction, result: OverlapResult | None = None) -> str:
-    """Without `result`, the kernels go by their streams' letters."""
+def reason(prediction: Prediction, result: OverlapResult) -> str:
     host, guest, outcome = prediction.host, prediction.guest, prediction.outcome
-    a, b = (work_name(result, tenant.index) if result else tenant.name for tenant in (host, guest))
+    a, b = (work_name(result, tenant.index) for tenant in (host, guest))
     if outcome == "legacy":
         legacy = listed(name for name, tenant in ((a, host), (b, guest)) if tenant.spec.stream == "legacy")
         return (

@@ -5,7 +5,7 @@ import pytest
 from gemmscope.core.conditions import Reading
 from gemmscope.core.run import Failure
 from gemmscope.program.trace.spec import Function, LaunchConfig
-from gemmscope.questions.compare import figures, matching
+from gemmscope.questions.compare import figures, matching, text
 from gemmscope.questions.modes.spec import ModesSpec
 from gemmscope.questions.overlap.spec import OverlapSpec, StreamSpec
 from gemmscope.runs import store
@@ -30,7 +30,7 @@ def test_each_difference_is_inside_or_outside_the_noise():
         ["4096", 1, "inside the noise"],
         ["8192", 20, "better"],
     ]
-    verdict = figures.verdict(comparison)
+    verdict = text.verdict(comparison)
     assert verdict.startswith("FAIL: B is worse than A at 1 of 3 points.")
     assert "loss is a fall of 10.0% ± 2.3% in TFLOP/s, for cuBLAS f16" in verdict
     assert "gain is a rise of 20.0%" in verdict and "Only B has 1 further point" in verdict
@@ -39,7 +39,7 @@ def test_each_difference_is_inside_or_outside_the_noise():
 @pytest.mark.parametrize(("version", "rate", "said"), [("2.0", 50, True), ("1.0", 50, False), ("2.0", 100, False)])
 def test_a_change_between_versions_is_not_laid_on_the_gpu(version, rate, said):
     a, b = (made_up.conditions(versions={"gemmscope": number}) for number in ("1.0", version))
-    verdict = figures.verdict(matching.compare(sweep((100,), conditions=a), sweep((rate,), conditions=b)))
+    verdict = text.verdict(matching.compare(sweep((100,), conditions=a), sweep((rate,), conditions=b)))
     assert ("A is from gemmscope 1.0 and B from 2.0" in verdict) == said == ("from the code" in verdict)
 
 
@@ -108,7 +108,7 @@ def test_an_overlap_that_is_slower_all_round_is_worse():
 @every_recorded_run
 def test_a_recorded_run_equals_itself(path):
     comparison = matching.compare(store.load(path), store.load(path))
-    assert "no measurable difference" in figures.verdict(comparison)
+    assert "no measurable difference" in text.verdict(comparison)
     assert len(figures.summary(comparison).figures()) >= 2 and figures.conditions_table(comparison).empty
 
 
@@ -206,7 +206,7 @@ def test_a_trace_is_compared_on_every_kernel():
 def test_a_kernel_that_is_no_longer_launched_passes_but_a_program_that_failed_does_not():
     assert matching.compare(traced([100, 50]), traced([100])).passes
     crashed = matching.compare(traced([100, 50]), traced([100], ending="exit status 1"))
-    assert figures.verdict(crashed).startswith("FAIL: B traced a program that failed (exit status 1).")
+    assert text.verdict(crashed).startswith("FAIL: B traced a program that failed (exit status 1).")
 
 
 @pytest.mark.parametrize(("stream", "passes"), [(0, False), (1, True)])
