@@ -68,10 +68,6 @@ class OwnGemm:
             return 1.0
         return float((records.view(DOUBTS)["count"][1:] > MOST_DOUBTS).mean())
 
-    def reset_stamps(self) -> None:
-        """Forget the launches so far: the next one is number 0."""
-        self._launched = 0
-
     def read_stamps(self) -> np.ndarray:
         """A record per tile, with the fields launch, block, sm, start_ns, end_ns and cycles.
 

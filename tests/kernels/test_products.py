@@ -235,8 +235,6 @@ def test_timestamps_record_every_tile_of_every_launch(family):
     assert (timestamps["cycles"] > 0).all()
     assert (timestamps["start_ns"] <= timestamps["end_ns"]).all()
     assert first["end_ns"].max() <= second["start_ns"].min()
-    own.reset_stamps()
-    assert len(own.read_stamps()) == 0
 
 
 @pytest.mark.alone

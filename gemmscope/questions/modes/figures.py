@@ -80,10 +80,6 @@ def summary(run: ModesRun) -> Summary:
     )
 
 
-def charts(run: ModesRun) -> dict[str, go.Figure]:
-    return summary(run).figures()
-
-
 def _headlines(run: ModesRun) -> list[Headline]:
     def speed(label: str, timing: Timing) -> Headline:
         return Headline(label, timings.rate_text(timing), f"{asked(timing.gemm)}, error {timing.error:.1e}")

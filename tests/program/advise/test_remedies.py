@@ -242,6 +242,13 @@ def test_an_odd_size_that_costs_fp32_nothing_is_named_once_a_lower_precision_was
     tried = run.model_copy(update={"spec": run.spec.model_copy(update={"trials": trials})})
     (pad,) = (change for change in changes_of(tried) if change.kind == "pad")
     assert (pad.action, pad.evidence) == ("pad 10003 to 10048", "none")
+    assert "costs little in FP32" in pad.detail and "slow kernels" not in pad.detail
+
+
+@pytest.mark.parametrize(("shape", "remedy"), [("8192x30522x512", "pad"), ("4096:offset=1", "align")])
+def test_without_a_replay_unaligned_rows_are_blamed_only_on_tensor_cores(shape, remedy):
+    assert remedy in kinds(program([gemm(f"bf16:{shape}"), (p.ADD_BF16, 20)]))
+    assert remedy not in kinds(program([gemm(f"f32:{shape}"), (p.ADD, 20)]))
 
 
 def test_padding_names_the_time_of_gemms_without_shapes_that_may_gain_too():

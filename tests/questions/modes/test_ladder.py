@@ -114,8 +114,8 @@ def test_a_precision_that_overflows_is_named_and_never_chosen(loss, words):
     assert "is TF32:" in figures.verdict(run) and words in figures.verdict(run)
     row = figures.table(run).set_index("setting").loc["FP16"]
     assert (row["error"], row["within_tolerance"]) == (np.inf, "no")
-    assert "Inf or NaN" in figures.charts(run)["speed-against-error"].layout.xaxis.ticktext
-    assert "error 4.0e-04" not in figures.charts(run)["modes"].to_json()
+    assert "Inf or NaN" in figures.summary(run).figures()["speed-against-error"].layout.xaxis.ticktext
+    assert "error 4.0e-04" not in figures.summary(run).figures()["modes"].to_json()
 
 
 def test_the_verdict_names_every_precision_that_overflows():
@@ -154,7 +154,7 @@ def test_a_norm_that_hides_the_error_of_most_elements_gets_a_warning():
 )
 def test_the_summary_says_whether_the_bits_change_and_what_keeps_them(found, words):
     run = ladder(more={"BF16, no workspace": (640, 3e-3)}, bits=found)
-    assert same_bits.verdict(run).endswith(words) and "bits" in figures.charts(run)
+    assert same_bits.verdict(run).endswith(words) and "bits" in figures.summary(run).figures()
     assert any(finding.endswith(words) for finding in figures.summary(run).findings)
 
 

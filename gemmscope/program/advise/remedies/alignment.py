@@ -17,7 +17,7 @@ from gemmscope.program.trace.spec import NO_GEMM
 
 _MOST_PADDINGS, _MOST_JOINED = 6, 60
 _LEAST_UNSHAPED = 0.1
-_AFTER_TRIALS = "That costs little in FP32 but much in TF32 and bf16, so pad first and then try them again."
+_AFTER_TRIALS = "Pad first, and then try the lower precisions again."
 
 
 class Pad(GemmRemedy):
@@ -47,7 +47,7 @@ class Pad(GemmRemedy):
         return filter(None, (_padded(sorted(group, reverse=True), calls) for group, calls in ranked[:_MOST_PADDINGS]))
 
     def is_certain(self, option: Option) -> bool:
-        return bool(_odd_sizes(option))
+        return bool(_odd_sizes(option)) and _needs_alignment(option)
 
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         """The replays are in the program's own precision, so they miss what an odd size costs in the one tried."""
@@ -68,7 +68,11 @@ class Pad(GemmRemedy):
         why = "These GEMMs fill their tiles and waves better at the rounder size."
         if odd := _odd_sizes(option):
             lengths = some_of(map(str, odd))
-            why = f"Rows of {lengths} elements are not multiples of 16 bytes, so these GEMMs get slow kernels."
+            why = f"Rows of {lengths} elements are not multiples of 16 bytes"
+            if saving.pairs or _needs_alignment(option):
+                why += ", so these GEMMs get slow kernels."
+            else:
+                why += ", which costs little in FP32 but much in TF32 and bf16."
             if unshaped_us := _unshaped_us(program):
                 why += f" Other GEMMs, whose shapes are not known, take {duration(unshaped_us)} and may gain too."
         price = f"{growth:.1%} more arithmetic, and extra outputs to ignore."
@@ -89,11 +93,19 @@ class Align(GemmRemedy):
         gemm = call.gemm
         return None if padding.is_aligned(gemm) or padding.odd_sizes(gemm) else padding.realigned(gemm)
 
+    def is_certain(self, option: Option) -> bool:
+        return _needs_alignment(option)
+
     def explain(self, option: Option, saving: Saving, program: Program) -> Change:
         faults = (fault for call in option.variants for fault in padding.misalignments(call.gemm))
         why = "A pointer or leading dimension that is no multiple of 16 bytes, as a slice can have, gets slow kernels."
         how = "Copy the slice once, or start slices and rows at multiples of 16 bytes."
         return Change(self.key, f"align {some_of(faults)} to 16 bytes", why, how=how, cause="misaligned GEMMs")
+
+
+def _needs_alignment(option: Option) -> bool:
+    """cuBLAS's kernels for the CUDA cores are about as fast on unaligned rows."""
+    return any(call.gemm.allows_tensor_cores for call in option.variants)
 
 
 def _unshaped_us(program: Program) -> float:
