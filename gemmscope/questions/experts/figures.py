@@ -86,6 +86,7 @@ def summary(run: ExpertsRun) -> Summary:
         headlines=_headlines(run),
         main=[Chart("ways", "Ways to run them", partial(_ways, run))],
         others=[Chart("rows", "Rows per expert", partial(_rows, run))],
+        findings=experts.findings(run),
         table=partial(_readable_table, run),
         method=METHOD,
     )

@@ -9,6 +9,8 @@ from gemmscope.questions.experts.spec import ExpertsRun, TimedWay, Way
 
 Clock = Callable[[TimedWay], Sequence[float]]
 
+_CALLS = {"wgmma": "gemmscope.matmul(x, w.mT, offsets=ends)", "torch": "torch._grouped_mm(x, w.mT, ends)"}
+
 
 def queued(timed: TimedWay) -> Sequence[float]:
     return timed.timing.samples_us
@@ -53,6 +55,22 @@ def verdict(run: ExpertsRun) -> str:
     if not ranked(run, queued):
         return "None of the ways to run the experts could be timed."
     return " ".join(filter(None, [_fastest(run), _from_python(run), _limit(run)]))
+
+
+def findings(run: ExpertsRun) -> list[str]:
+    """The call to paste, and the rival that was not timed."""
+    said = []
+    for best in ranked(run, queued)[:1]:
+        gemm = best.timing.gemm
+        if best.way == "grouped" and gemm.kernel in _CALLS and gemm.dtype in ("f16", "bf16"):
+            said += [
+                "To use it, with x [M, K] sorted by expert and w [experts, N, K]:",
+                "    ends = rows_per_expert.cumsum(0, dtype=torch.int32)",
+                f"    y = {_CALLS[gemm.kernel]}",
+            ]
+    if not run.spec.torch and run.spec.gemm.kernel != "torch" and run.spec.gemm.on("torch"):
+        said.append("--torch also times torch._grouped_mm.")
+    return said
 
 
 def _fastest(run: ExpertsRun) -> str:

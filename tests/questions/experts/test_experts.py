@@ -65,6 +65,12 @@ def test_a_way_that_is_refused_is_named_and_the_others_stand():
     assert "Left out, cublas:bf16:901x64x64:batch=8" in figures.summary(run).figures()["ways"].layout.meta["notes"][1]
 
 
+def test_the_fastest_grouped_launch_comes_with_its_call_and_an_untimed_peer_is_named():
+    ours, padded = (figures.summary(run_of(wgmma=(200, 200), padded=(us, us))).text() for us in (300, 100))
+    assert "y = gemmscope.matmul(x, w.mT, offsets=ends)" in ours and "offsets=" not in padded
+    assert "--torch also times torch._grouped_mm." in ours
+
+
 def test_the_lead_is_over_the_runner_up_and_the_best_different_way():
     run = run_of(loop=(400, 1000), padded=(300, 300), cublas=(220, 220), wgmma=(200, 200), dense=(160, 160))
     assert figures.verdict(run) == (

@@ -52,12 +52,13 @@ def bits(name, changed=0, between_runs=0, when_moved=0):
     ],
 )
 def test_the_verdict_names_the_fastest_within_the_tolerance(tolerance, words):
-    assert figures.verdict(ladder(tolerance)).endswith(words)
+    casts = " The casts are not timed." if "FP16" in words else ""
+    assert figures.verdict(ladder(tolerance)).endswith(words + casts)
 
 
 def test_the_verdict_says_why_fp8_lost_only_where_it_is_accurate_enough():
     why = "FP8 by row is 1.50× as fast as BF16, or 0.75× with quantizing A."
-    assert f"is BF16: 16.0× FP32's speed, with an error of 3.0e-03. {why}" in figures.verdict(ladder(0.1))
+    assert "is BF16: 16.0× FP32's speed" in figures.verdict(ladder(0.1)) and why in figures.verdict(ladder(0.1))
     assert why not in figures.verdict(ladder(1e-2)) and why in figures.summary(ladder(1e-2)).findings
 
 
@@ -68,6 +69,8 @@ def test_the_chosen_setting_and_the_one_that_keeps_its_bits_come_with_their_code
     assert offered == ["To use BF16:", "To use BF16 with no workspace:"]
     assert 'CUBLAS_WORKSPACE_CONFIG=":0:0"' in summary.text() and "cublasSetWorkspace(" in summary.text()
     assert summary.headlines[-1][1:] == ("change", "same in BF16 with no workspace")
+    assert 'torch.autocast("cuda", torch.bfloat16)' in summary.text()
+    assert "allow_tf32 = True" in figures.table(run).set_index("setting").loc["TF32", "pytorch"]
     assert "allow_tf32 = True" in summary.table().frame.set_index("Setting").loc["TF32", "In PyTorch"]
 
 
@@ -84,6 +87,18 @@ def test_a_plain_precision_that_is_as_fast_as_the_choice_is_named():
     verdict = figures.verdict(ladder(1e-2, more={"FP16, FP16 accumulators": (806, 2e-3)}))
     assert "is FP16 with FP16 accumulators:" in verdict and "BF16 is just as fast." in verdict
     assert "just as fast" not in figures.verdict(ladder(1e-2))
+
+
+def test_a_precision_that_is_far_more_accurate_and_nearly_as_fast_is_named():
+    run = ladder(1e-2, more={"FP16": (750, 4e-4)})
+    assert "is BF16:" in figures.verdict(run) and "To use FP16:" in figures.summary(run).findings
+    assert figures.verdict(run).endswith("FP16 takes 1.07× the time, with an error of 4.0e-04.")
+    assert "FP16" not in figures.verdict(ladder(1e-2))
+
+
+def test_the_line_of_pytorch_follows_the_choice_and_not_another_precision_s_loss():
+    verdict = figures.verdict(ladder(1e-3, {"FP8 by row": {"a": {"flushed": 310}}}))
+    assert verdict.index("In PyTorch") < verdict.index("FP8")
 
 
 def test_noise_does_not_make_a_far_slower_precision_the_fastest():

@@ -1,6 +1,8 @@
 """The code that the ladder offers for each setting, run as a user would paste it."""
 
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -88,3 +90,28 @@ def test_the_line_has_the_error_that_the_ladder_measured(torch, name):
     c = pasted(torch, GEMMS[name], "cuda").double().cpu().numpy()
     # With another workspace cuBLAS may split K otherwise, which moves the error of accumulating.
     assert 1 / 3 < np.linalg.norm(c - exact) / np.linalg.norm(exact) / measured.error < 3
+
+
+@pytest.mark.gpu(only=(9, 0))
+@pytest.mark.parametrize("name", ["BF16", "FP16, FP16 accumulators"])
+def test_the_line_for_a_model_gives_a_linear_layer_the_same_result(torch, name):
+    model, a = torch.nn.Linear(K, N, bias=False, device="cuda"), torch.from_numpy(A).cuda()
+    model.weight.data.copy_(torch.from_numpy(WEIGHT))
+    exec(usage.for_a_model(GEMMS[name]), names := {"torch": torch, "model": model, "a": a})
+    assert torch.equal(names["c"], pasted(torch, GEMMS[name], "cuda"))
+
+
+@pytest.mark.gpu(only=(9, 0))
+@pytest.mark.usefixtures("torch")
+def test_the_line_without_a_workspace_keeps_a_row_s_bits_in_pytorch():
+    """In a process of its own, since PyTorch allocates its workspace once."""
+    program = f"""
+import os, torch
+a_rows, b = torch.randn(1024, 14336, device="cuda"), torch.randn(4096, 14336, device="cuda").T
+firsts = []
+for a in (a_rows[:rows] for rows in (8, 64, 128, 1024)):
+    {usage.pytorch_line(GEMMS["BF16, no workspace"])}
+    firsts.append(c[0])
+print([int((first != firsts[0]).sum()) for first in firsts])
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[0, 0, 0, 0]"

@@ -95,6 +95,9 @@ def _row(found: Sequence[Outcome], outcome: Outcome, tolerance: float | None) ->
         "bits_kept_by": other.name if other else "",
         "kept_time_ratio": round(own.value, 3) if own else None,
         "kept_time_ratio_at_16": round(small.value, 3) if small else None,
+        "pytorch": usage.pytorch_line(outcome.gemm),
+        "pytorch_remarks": " ".join(usage.pytorch_remarks(outcome.gemm)),
+        "cublas": usage.cublas_call(outcome.gemm),
     }
 
 
@@ -104,12 +107,7 @@ def _yes(true: bool) -> str:
 
 def _readable_table(run: ModesRun) -> Table:
     found = outcomes(run)
-    frame = table(run).assign(
-        flushed=[*map(losses.flushed, found)],
-        pytorch=[usage.pytorch_line(outcome.gemm) for outcome in found],
-        pytorch_remarks=[" ".join(usage.pytorch_remarks(outcome.gemm)) for outcome in found],
-        cublas=[usage.cublas_call(outcome.gemm) for outcome in found],
-    )
+    frame = table(run).assign(flushed=[*map(losses.flushed, found)])
     columns = [
         Column("setting", "Setting"),
         Column("error", "Rel. error", "%.1e"),

@@ -4,6 +4,7 @@ from gemmscope.core.gemm import Gemm
 
 _FLAGS = "torch.backends.cuda.matmul"
 _CASTS = {"f64": "double", "f32": "float", "f16": "half", "bf16": "bfloat16"}
+_AUTOCAST = {"f16": "float16", "bf16": "bfloat16"}
 _DATA_TYPES = {
     "f64": "CUDA_R_64F",
     "f32": "CUDA_R_32F",
@@ -29,14 +30,16 @@ _SCALE_MODES = {
 
 def pytorch_line(gemm: Gemm) -> str:
     """Python that sets `c`, from `a` and `b`, or for FP8 from `a8`, `b8` and their scales."""
-    sixteen_bits = "fp16" if gemm.dtype == "f16" else "bf16"
-    switches = {
-        'os.environ.update(CUBLAS_WORKSPACE_CONFIG=":0:0", CUBLASLT_WORKSPACE_SIZE="0")': gemm.workspace == 0,
-        f"{_FLAGS}.allow_tf32 = True": gemm.mode == "tf32",
-        f"{_FLAGS}.allow_{sixteen_bits}_reduced_precision_reduction = False": gemm.reduction == "full",
-        f"{_FLAGS}.allow_fp16_accumulation = True": gemm.compute == "16f",
-    }
-    return "; ".join([*(switch for switch, applies in switches.items() if applies), f"c = {_product(gemm)}"])
+    return _after_its_settings(gemm, f"c = {_product(gemm)}")
+
+
+def for_a_model(gemm: Gemm) -> str:
+    """The same for a model, whose layers do the multiplying. Empty where the line's settings suffice, or none would."""
+    if gemm.kernel == "hybrid":
+        return "gemmscope.use_hybrid()"
+    if gemm.dtype in _AUTOCAST and gemm.out != "f32":
+        return _after_its_settings(gemm, f'c = torch.autocast("cuda", torch.{_AUTOCAST[gemm.dtype]})(model)(a)')
+    return ""
 
 
 def pytorch_remarks(gemm: Gemm) -> list[str]:
@@ -44,10 +47,10 @@ def pytorch_remarks(gemm: Gemm) -> list[str]:
     said = []
     if gemm.dtype == "fp8":
         said.append(f"a8 and b8 are float8_e4m3fn, b8 is column-major, and {_SCALES[gemm.scaling]}.")
-    elif gemm.out == "f32":
+    if gemm.dtype in _AUTOCAST:
+        said.append("The casts are not timed.")
+    if gemm.dtype in _AUTOCAST and gemm.out == "f32":
         said.append("That call has no backward pass.")
-    elif gemm.kernel == "hybrid":
-        said.append("For a whole model, call gemmscope.use_hybrid().")
     if gemm.workspace == 0:
         said.append("Set the variables before the first GEMM.")
     return said
@@ -72,6 +75,17 @@ def cublas_call(gemm: Gemm) -> str:
         "cublasSetWorkspace(handle, NULL, 0) after cublasSetStream": gemm.workspace == 0,
     }
     return ", then ".join([*(call for call, applies in calls.items() if applies), f"cublasGemmEx with {types}"])
+
+
+def _after_its_settings(gemm: Gemm, statement: str) -> str:
+    sixteen_bits = "fp16" if gemm.dtype == "f16" else "bf16"
+    switches = {
+        'os.environ.update(CUBLAS_WORKSPACE_CONFIG=":0:0", CUBLASLT_WORKSPACE_SIZE="0")': gemm.workspace == 0,
+        f"{_FLAGS}.allow_tf32 = True": gemm.mode == "tf32",
+        f"{_FLAGS}.allow_{sixteen_bits}_reduced_precision_reduction = False": gemm.reduction == "full",
+        f"{_FLAGS}.allow_fp16_accumulation = True": gemm.compute == "16f",
+    }
+    return "; ".join([*(switch for switch, applies in switches.items() if applies), statement])
 
 
 def _product(gemm: Gemm) -> str:

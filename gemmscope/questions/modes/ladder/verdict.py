@@ -29,6 +29,8 @@ from gemmscope.questions.modes.verdict import SAME_ERROR, fallback
 
 # A verdict names the worst flush to zero from this share on. The table and the findings have them all.
 _NOTABLE_FLUSH = 0.01
+# A verdict also names a precision that has at most this share of the error, in at most this multiple of the time.
+_FAR_CLOSER, _NEARLY_AS_FAST = 0.5, 1.1
 
 
 def verdict(run: ModesRun) -> str:
@@ -36,16 +38,18 @@ def verdict(run: ModesRun) -> str:
     chosen = within(found, tolerance) if tolerance else None
     sentences = [f"On {files(run)}, {_choice(found, chosen, tolerance) if tolerance else _errors(found)}."]
     if tolerance and chosen:
+        sentences += [f"In PyTorch: `{usage.pytorch_line(chosen.gemm)}`.", *usage.pytorch_remarks(chosen.gemm)]
         if rivals := _as_fast(found, chosen, tolerance):
             sentences.append(f"{listed(rivals)} {'are' if len(rivals) > 1 else 'is'} just as fast.")
+        if closer := _closer(found, chosen):
+            time = chosen.speed_over(closer).times
+            sentences.append(f"{closer.name} takes {time} the time, with an error of {closer.error:.1e}.")
         # Whoever could use FP8 will ask why it lost.
         if (fp8 := best_fp8(found, chosen)) and fp8 is not chosen and fp8.meets(tolerance):
             sentences.append(_fp8(found, fp8))
     sentences += losses.overflow_sentences(distinct(found), most=2)
     sentences += losses.flush_sentences(_flushing(distinct(found), chosen))
-    if chosen:
-        sentences += [f"In PyTorch: `{usage.pytorch_line(chosen.gemm)}`.", *usage.pytorch_remarks(chosen.gemm)]
-    elif not tolerance:
+    if not tolerance:
         sentences.append("Give a tolerance to get one choice, with its line of PyTorch.")
     return " ".join(sentences)
 
@@ -73,14 +77,16 @@ def findings(run: ModesRun) -> list[str]:
     changing = [outcome for outcome in shown(found) if outcome.bits and not outcome.keeps_bits]
     subject = same_bits.subject(run, found)
     explained = dict.fromkeys([*(outcome for outcome in changing if "," not in outcome.name), subject])
-    offered = dict.fromkeys([*([chosen] if chosen else _usual(found)), subject and keeper(found, subject)])
+    advised = [chosen, _closer(found, chosen)] if chosen else _usual(found)
+    offered = dict.fromkeys([*advised, subject and keeper(found, subject)])
     return [
+        *(line for outcome in offered if outcome for line in _how_to_use(outcome)),
+        "The CSV has these lines for every setting.",
         *([_fp8(found, fp8)] if fp8 else []),
         *losses.overflow_sentences(shown(found)),
         *losses.flush_sentences(shown(found)),
         *([fallback(hybrid.timing)] if hybrid and hybrid.timing.fallback_share is not None else []),
         *(same_bits.sentences(found, outcome) for outcome in explained if outcome),
-        *(line for outcome in offered if outcome for line in _how_to_use(outcome)),
     ]
 
 
@@ -124,6 +130,13 @@ def _as_fast(found: Sequence[Outcome], chosen: Outcome, tolerance: float) -> lis
     return [in_a_sentence(one.name) for one in rivals if one.name != chosen.name and "," not in one.name]
 
 
+def _closer(found: Sequence[Outcome], chosen: Outcome) -> Outcome | None:
+    """The fastest precision without further settings that is far more accurate and nearly as fast."""
+    plain = [one for one in distinct(found) if "," not in one.name and one.meets(_FAR_CLOSER * chosen.error)]
+    near = [one for one in plain if one is not chosen and one.time_us <= _NEARLY_AS_FAST * chosen.time_us]
+    return fastest(near) if near else None
+
+
 def _usual(found: Sequence[Outcome]) -> list[Outcome]:
     """The precisions that most users choose between."""
     usual = [*(named(found, name) for name in ("FP32", "hybrid", "TF32", "FP16", "BF16")), best_fp8(found)]
@@ -137,6 +150,7 @@ def _how_to_use(outcome: Outcome) -> list[str]:
         f"To use {in_a_sentence(outcome.name)}:",
         f"    PyTorch  {usage.pytorch_line(gemm)}",
         *(f"             {remark}" for remark in usage.pytorch_remarks(gemm)),
+        *([f"    A model  {model}"] if (model := usage.for_a_model(gemm)) else []),
         *([f"    cuBLAS   {call}"] if call else []),
     ]
 
