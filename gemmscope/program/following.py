@@ -12,7 +12,7 @@ from gemmscope.program import annotating
 from gemmscope.program.record import programs
 from gemmscope.program.trials import events, reading, starting
 from gemmscope.program.trials.events import Event
-from gemmscope.program.trials.results import StepTime, Trials
+from gemmscope.program.trials.results import Interruption, StepTime, Trials
 
 _POLL_SECONDS = 0.3
 # A launcher of ranks ends by itself once they have, and would report a signal as a failure.
@@ -55,9 +55,10 @@ def run(
         return Followed(ran, None, reading.untraced_step(watcher.reports), reading.notes(watcher.reports))
     if watcher.done_at:
         ran = _as_ended_well(ran)
-    failed = ran.status and not (ran.terminated or ran.status in _INTERRUPTED)
+    signalled = ran.terminated or ran.status in _INTERRUPTED
+    interrupted: Interruption = "duration" if ran.out_of_time else "signal" if signalled else ""
     ending = ran.run.results[0].ending if ran.run else f"exit status {ran.status}"
-    return Followed(ran, reading.trials(watcher.reports, ending if failed else ""))
+    return Followed(ran, reading.trials(watcher.reports, ending if ran.status else "", interrupted))
 
 
 class _Watcher:

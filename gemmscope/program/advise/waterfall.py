@@ -148,8 +148,9 @@ def _notes(advice: Advice, bars: list[_Bar]) -> list[str]:
     }
     conditions = [f"{change.title}: {change.condition}" for change in advice.changes if change.condition]
     trials = advice.spec.trials or Trials()
-    if trials.everything and (moved := trials.everything.total_output_change):
-        conditions.append(f"Together they move the model's outputs by {moved:.1e}, relative to their norm")
+    if trials.everything and trials.everything.total_output_change:
+        moved = trial_text.moved(trials.everything)
+        conditions.append(f"Together they move the model's outputs by {moved}, relative to their norm")
     if (same := trials.same_precision) and same != trials.everything:
         conditions.append(f"With the precision unchanged: {trial_text.titles(trials, same)}")
     return [note for series, note in meanings.items() if any(bar.series == series for bar in bars)] + conditions

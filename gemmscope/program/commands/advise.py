@@ -82,6 +82,9 @@ def advise_on(followed: following.Followed, common: Common) -> None:
         sys.exit(ran.status or 1)
     if not common.csv:
         print()
+    if ran.terminated and has_points(subject.spec):
+        notes = (*subject.spec.notes, "A signal ended gemmscope before the replays, which measure what a change saves")
+        subject = subject._replace(spec=subject.spec.model_copy(update={"notes": notes}))
     _replay(subject, common, recorded_now=True, measure=not ran.terminated)
     sys.exit(ran.status)
 

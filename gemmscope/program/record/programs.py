@@ -31,6 +31,8 @@ class Ran(NamedTuple):
     why_no_run: str = ""
     terminated: bool = False
     """gemmscope itself was told to end, as by a scheduler. Ctrl-C ends only the program."""
+    out_of_time: bool = False
+    """--duration ended it."""
 
 
 def is_program(word: str) -> bool:
@@ -80,11 +82,11 @@ def run(
         processes = tracer.collect(folder, from_ns)
         if why := tracer.why_nothing(processes):
             skipped = f" after the {skip:g} s that --skip leaves out" if skip else ""
-            return Ran(spec, status, None, why.replace("recorded", f"recorded{skipped}", 1), terminated)
+            return Ran(spec, status, None, why.replace("recorded", f"recorded{skipped}", 1), terminated, limit.reached)
         trace = tracer.trace_from(processes, _ending(code), annotate and functools.partial(annotate, folder))
         conditions = tracer.conditions(trace.streams[trace.stream[0]].device, processes)
     traced = TraceRun(created=datetime.now(UTC), spec=spec, results=(trace,), conditions=conditions, complete=True)
-    return Ran(spec, status, traced, terminated=terminated)
+    return Ran(spec, status, traced, terminated=terminated, out_of_time=limit.reached)
 
 
 def _spec(words: Sequence[str], module: bool, skip: float, duration: float) -> TraceSpec:

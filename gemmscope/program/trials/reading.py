@@ -5,17 +5,19 @@ from typing import Any
 from gemmscope.program.trials import events
 from gemmscope.program.trials.agent import timing
 from gemmscope.program.trials.events import Event
-from gemmscope.program.trials.results import LONGEST_TEXT, MOST_LINES, StepTime, Trial, Trials
+from gemmscope.program.trials.results import LONGEST_TEXT, MOST_LINES, Interruption, StepTime, Trial, Trials
 
 _USUAL_STEPS_IN_ALL, _MOST_NOTES = 150, 4
 
 
-def trials(reports: list[Event], ending: str = "") -> Trials:
+def trials(reports: list[Event], ending: str = "", interrupted: Interruption = "") -> Trials:
     """`ending` says how the program failed, if it did."""
     found, plan, baseline = (events.last(reports, kind) for kind in ("found", "plan", "baseline"))
     finished = [trial_of(event) for event in events.of_kind(reports, "trial")]
-    unfinished = _unfinished(reports, ending)
     is_done = bool(events.last(reports, "done"))
+    if not interrupted and events.last(reports, "raised").get("text", "").startswith("KeyboardInterrupt"):
+        interrupted = "signal"
+    unfinished = _unfinished(reports, "" if interrupted else ending)
     begun = {trial.remedy for trial in (*finished, *unfinished)}
     waiting = [
         Trial(**remedy, outcome="not_reached") for remedy in plan.get("remedies", ()) if remedy["remedy"] not in begun
@@ -29,8 +31,9 @@ def trials(reports: list[Event], ending: str = "") -> Trials:
         paste_before=plan.get("paste_before", "")[:LONGEST_TEXT],
         output_noise=max((event.get("output_noise") or 0 for event in reports), default=0),
         ranks=plan.get("ranks", 1),
-        steps_needed=0 if stopped else _steps_needed(plan, bool(baseline), every),
-        notes=notes(reports) if found else (*notes(reports), _why_no_step(reports)),
+        steps_needed=0 if stopped or interrupted else _steps_needed(plan, bool(baseline), every),
+        interrupted="" if is_done else interrupted,
+        notes=notes(reports) if found or interrupted else (*notes(reports), _why_no_step(reports)),
     )
 
 
@@ -62,8 +65,8 @@ def _unfinished(reports: list[Event], ending: str) -> list[Trial]:
         return []
     if events.last(reports, "stuck"):
         return [trial_of(latest | {"outcome": "timed_out", "detail": "compiling could not be interrupted"})]
-    cause = events.last(reports, "raised").get("text", ending)
-    if ending and not cause.startswith("KeyboardInterrupt"):
+    if ending:
+        cause = events.last(reports, "raised").get("text", ending)
         return [trial_of(latest | {"outcome": "crashed", "detail": cause})]
     return [trial_of(latest | {"outcome": "not_reached"})]
 

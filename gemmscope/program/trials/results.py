@@ -11,6 +11,7 @@ LONGEST_TEXT, MOST_LINES, MOST_TRIALS = 400, 60, 40
 _Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
 _Lines = Annotated[tuple[_Text, ...], Field(max_length=MOST_LINES)]
 
+Interruption = Literal["", "signal", "duration"]
 Outcome = Literal["kept", "no_gain", "slower", "raised", "nan", "timed_out", "crashed", "not_applicable", "not_reached"]
 
 
@@ -46,7 +47,11 @@ class Trial(Frozen):
     output_change: NonNegativeFloat | None = None
     """The relative difference in norm that this remedy made to the model's outputs, on the same batch."""
     total_output_change: NonNegativeFloat | None = None
-    """The same for all of `on`, against the unchanged program."""
+    """The same for all of `on`, against the unchanged program. Without compiling, where that is `uncompared`."""
+    without_dropout: bool = False
+    """The model draws random numbers, so it was compared in extra calls: uncompiled, and with dropout off."""
+    uncompared: Literal["", "compiled", "random", "noise", "one_call"] = ""
+    """Why there is no `output_change`. `text.py` has each reason in words."""
     compile_seconds: NonNegativeFloat = 0
     lines: _Lines = ()
     """To paste into the script."""
@@ -66,10 +71,12 @@ class Trials(Frozen):
     paste_before: _Text = ""
     """The statement that the lines go before, such as `train.py:44`."""
     output_noise: NonNegativeFloat = 0
-    """How far the unchanged model's outputs move with other random numbers, as with dropout."""
+    """How far the outputs of two calls of the unchanged model differ, from the same seeds."""
     ranks: PositiveInt = 1
     steps_needed: NonNegativeInt = 0
     """About how many more steps the rest of the trials need, where the program ended before them."""
+    interrupted: Interruption = ""
+    """What ended the program before the trials, where it did not run out of steps."""
     notes: Annotated[tuple[Annotated[_Text, AfterValidator(without_homes)], ...], Field(max_length=12)] = ()
     """Sentences without their full stops."""
 

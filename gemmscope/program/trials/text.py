@@ -1,13 +1,18 @@
 """The trials in words."""
 
 import textwrap
+from collections.abc import Sequence
 
 from gemmscope.program.trials.results import StepTime, Trial, Trials
 
 _WIDTH, _VISIBLE_ERROR = 120, 0.02
 # Rounding to bf16 alone moves a deep model's outputs by about 1%.
-_LARGE_CHANGE, _ROUNDING = 0.05, 1e-5
+_LARGE_CHANGE = 0.05
 _FAILURES = {"raised": "raised", "nan": "gave NaN", "timed_out": "timed out", "crashed": "crashed the program"}
+_INTERRUPTIONS = {
+    "signal": "Ctrl-C or a signal ended the program before the last trial. Let it run longer for the rest",
+    "duration": "--duration ended the program before the last trial. Raise it or leave it out for the rest",
+}
 
 
 def ms(value: float) -> str:
@@ -43,15 +48,16 @@ def outcome(trial: Trial) -> str:
     return trial.detail or "not reached"
 
 
-def as_text(trials: Trials) -> str:
-    """The table, the two totals and their lines, without the headline."""
+def as_text(trials: Trials, reasons: Sequence[str] = (), *, with_cautions: bool = True) -> str:
+    """The table, the two totals and their lines, without the headline. `reasons` explain rows of the table."""
     parts = []
     if trials.baseline:
         ranks = f", on the slowest of {trials.ranks} ranks" if trials.ranks > 1 else ""
         parts.append(_wrap(f"Tried in the program, each on top of those kept. A step ends with {trials.step}{ranks}."))
         parts[-1] += f"\n{_table(trials)}"
+        parts[-1] += "".join(f"\n{_wrap(f'{note}.')}" for note in (*reasons, *_on_the_outputs(trials)))
         parts += _totals(trials)
-    if closing := [*_not_tried(trials), *(f"{caution}." for caution in cautions(trials))]:
+    if closing := [*_not_tried(trials), *(f"{caution}." for caution in cautions(trials) if with_cautions)]:
         parts.append("\n".join(map(_wrap, closing)))
     return "\n\n".join(parts)
 
@@ -60,18 +66,36 @@ def cautions(trials: Trials) -> list[str]:
     """Sentences without their full stops."""
     found = list(trials.notes)
     change = trials.everything.total_output_change or 0 if trials.everything else 0
-    if trials.output_noise > _ROUNDING and any(trial.compile_seconds for trial in trials.trials):
-        found.append(
-            "Compiled code draws other random numbers, as for dropout. That alone moves this model's outputs by "
-            f"{trials.output_noise:.1e}, so a change of about that size is no error"
-        )
-    if change > max(_LARGE_CHANGE, 2 * trials.output_noise):
+    if change > _LARGE_CHANGE:
         found.append(f"The outputs moved by {change:.0%}: check the loss or accuracy before you keep all the lines")
     if trials.steps_needed:
         found.append(
             f"The program ended before the trials did. Give it about {trials.steps_needed} more steps for the rest"
         )
+    if trials.interrupted:
+        found.append(_INTERRUPTIONS[trials.interrupted])
     return found
+
+
+def moved(total: Trial) -> str:
+    """How far all of a trial's remedies move the outputs. Empty where that is not known."""
+    if total.total_output_change is None:
+        return ""
+    return _change(total.total_output_change) + (" before compiling" if total.uncompared == "compiled" else "")
+
+
+def _on_the_outputs(trials: Trials) -> list[str]:
+    why = {
+        "compiled": "Compiled code is not compared, since it draws random numbers of its own",
+        "random": "Outputs are not compared, since an operator in the model draws random numbers of its own",
+        "one_call": "Outputs are not compared, since no model could be called twice on one batch",
+        "noise": f"Two calls of the unchanged model differ by {trials.output_noise:.1e}, so a change of about that "
+        "size is not compared",
+    }
+    found = [why[trial.uncompared] for trial in trials.trials if trial.uncompared]
+    if any(trial.without_dropout for trial in trials.trials):
+        found.insert(0, "Outputs are compared with dropout off, and steps are timed with it on")
+    return list(dict.fromkeys(found))
 
 
 def _table(trials: Trials) -> str:
@@ -110,16 +134,16 @@ def _totals(trials: Trials) -> list[str]:
         return []
     if everything == same:
         return [_total(trials, "With everything, and the precision unchanged", everything)]
-    unchanged = "With the precision unchanged"
-    nothing = f"{unchanged}: {'not measured yet' if trials.steps_needed else 'no remedy that was tried gains'}."
+    unchanged, is_cut_short = "With the precision unchanged", trials.steps_needed or trials.interrupted
+    nothing = f"{unchanged}: {'not measured yet' if is_cut_short else 'no remedy that was tried gains'}."
     return [_total(trials, "With everything", everything), _total(trials, unchanged, same) if same else nothing]
 
 
 def _total(trials: Trials, label: str, total: Trial) -> str:
     assert trials.baseline and total.after
-    moved = "" if total.total_output_change is None else f", outputs moved by {_change(total.total_output_change)}"
+    outputs = moved(total) and f", outputs moved by {moved(total)}"
     place = trials.paste_before or "the loop"
-    head = f"{label}: {ms(trials.baseline.ms)} → {ms(total.after.ms)} ms{moved}. Paste before {place}:"
+    head = f"{label}: {ms(trials.baseline.ms)} → {ms(total.after.ms)} ms{outputs}. Paste before {place}:"
     return "\n".join([_wrap(head), *(f"    {line}" for line in total.all_lines)])
 
 

@@ -59,7 +59,32 @@ def test_it_warns_first_shows_progress_and_keeps_the_results_of_a_program_that_c
 
 def test_ctrl_c_is_not_blamed_on_the_remedy(advise):
     done = advise("--try", "job.py", ending="raise KeyboardInterrupt")
-    assert "crashed" not in done.stdout and "more steps" in done.stdout + done.stderr
+    assert "crashed" not in done.stdout and "Let it run longer" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "ending", "said"),
+    [
+        ((), "", "more steps"),
+        ((), "os.kill(os.getpid(), 15)", "a signal ended the program"),
+        (("--duration", 0.5), "time.sleep(30)", "--duration ended the program"),
+    ],
+)
+def test_a_program_that_ends_early_is_told_what_it_lacked(advise, options, ending, said):
+    done = advise("--try", *options, "job.py", ending=ending)
+    assert said in done.stdout and ("more steps" in done.stdout) == (not ending)
+
+
+def test_a_signal_to_gemmscope_is_named_as_why_nothing_was_replayed(advise, monkeypatch):
+    monkeypatch.setattr("gemmscope.program.commands.advise.has_points", lambda spec: True)
+    done = advise("--try", "job.py", ending="os.kill(os.getppid(), 15); time.sleep(30)")
+    assert "A signal ended gemmscope before the replays" in done.stderr and "more steps" not in done.stdout
+
+
+def test_progress_says_how_many_trials_may_come(advise):
+    said = advise("--try", "job.py").stderr
+    assert "Up to 6 trials to run, of 6 steps or more each. Up to 4 will compile the model" in said
+    assert "Trying torch.compile (at most 4 more to come)." in said
 
 
 def test_a_shell_script_does_not_go_on_with_the_trials_weights(advise, tmp_path):

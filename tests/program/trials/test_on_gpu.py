@@ -20,8 +20,12 @@ for _ in range(int(sys.argv[1])):
 """
 
 
-def advise(folder, *words):
-    (folder / "job.py").write_text(SCRIPT)
+# Training would drive these outputs to zero, where a relative change says little.
+WITH_DROPOUT = SCRIPT.replace("ReLU(),", "ReLU(), torch.nn.Dropout(0.1),").replace("parameters()", "parameters(), 1e-9")
+
+
+def advise(folder, *words, script=SCRIPT):
+    (folder / "job.py").write_text(script)
     command = [sys.executable, "-m", "gemmscope", "advise", "-o", "run.json", *words]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
@@ -50,3 +54,12 @@ def test_tf32_and_bf16_are_kept_for_fp32_gemms(tmp_path):
     assert trials.everything.after.ms < trials.baseline.ms / 2
     assert 1e-4 < trials.everything.total_output_change < 2e-2
     assert trials.everything.after.peak_bytes > 2 * 4096 * 4096 * 4 * 4
+
+
+@pytest.mark.alone
+def test_with_dropout_a_figure_is_the_remedys_or_is_left_out(tmp_path):
+    trials = advise(tmp_path, "--try", "job.py", "3000", script=WITH_DROPOUT).trials
+    first = {trial.remedy: trial for trial in trials.trials if trial.series == "everything"}
+    assert 1e-5 < first["tf32"].output_change < first["bf16"].output_change < 2e-2
+    assert (first["compile"].output_change, first["compile"].uncompared) == (None, "compiled")
+    assert 1e-4 < trials.everything.total_output_change < 2e-2

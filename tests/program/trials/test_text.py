@@ -24,3 +24,14 @@ def test_a_remedy_of_the_second_series_alone_is_named_when_it_was_not_tried():
 
     trials = untried("graphs", "everything"), untried("hybrid", "same_precision"), untried("graphs", "same_precision")
     assert text.as_text(Trials(trials=trials)) == "Not tried: graphs, hybrid (no use)."
+
+
+def test_a_figure_that_is_left_out_has_its_reason_and_is_no_warning():
+    common = {"outcome": "kept", "before_ms": 9, "total_output_change": 2e-4, "without_dropout": True}
+    tf32 = Trial(remedy="tf32", title="TF32", after=StepTime(ms=8, steps=4), output_change=2e-4, **common)
+    compiled = Trial(remedy="compile", title="compile", after=StepTime(ms=7, steps=4), uncompared="compiled", **common)
+    trials = Trials(baseline=StepTime(ms=9, steps=4), trials=(tf32, compiled))
+    said = text.as_text(trials)
+    assert "not compared  saves 2.00 ms" in said and "outputs moved by 2.0e-04 before compiling" in said
+    assert "Compiled code is not compared, since it draws random numbers" in said
+    assert text.cautions(trials) == []

@@ -58,6 +58,13 @@ def test_the_lines_do_in_the_script_what_the_trial_did(tried, tmp_path):
     assert run(tmp_path, "pasted.py", 2).stdout == "25 ms\n"
 
 
+def test_dropout_does_not_count_as_moved_outputs(tmp_path):
+    run(tmp_path, PACED, 1000, "dropout", compile_limit=NO_TIME)
+    trials = reading.trials(reports(tmp_path))
+    assert trials.same_precision.total_output_change < 1e-3 < trials.everything.total_output_change < 0.05
+    assert "compared with dropout off" in text.as_text(trials) and not text.cautions(trials)
+
+
 def test_the_trial_of_tf32_does_not_rule_out_that_of_hybrid(tmp_path):
     run(tmp_path, PACED, 1000, "channels_last", compile_limit=NO_TIME)
     trials = reading.trials(reports(tmp_path))

@@ -72,9 +72,11 @@ def peak_bytes() -> int:
     return max(torch.cuda.max_memory_allocated(_used), torch.cuda.memory_allocated(_used) + in_pools)
 
 
-def same_random_numbers_afterwards() -> Any:
-    return torch.random.fork_rng(devices=[_used] if TYPE == "cuda" else [])
+def random_states() -> list[torch.Tensor]:
+    return [torch.get_rng_state(), *([torch.cuda.get_rng_state(_used)] if TYPE == "cuda" else [])]
 
 
-def draw_a_random_number() -> None:
-    torch.rand(1, device=_used)
+def set_random_states(states: list[torch.Tensor]) -> None:
+    torch.set_rng_state(states[0])
+    if TYPE == "cuda":
+        torch.cuda.set_rng_state(states[1], _used)

@@ -1,16 +1,12 @@
-"""Calls a model once more on the same batch without a trace, and compares what comes out."""
+"""Samples and compares a model's outputs, and undoes what a call changed."""
 
 from __future__ import annotations
 
-import contextlib
 import copy
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
-
-from . import device, hooks
 
 # Of a larger output, such as a language model's logits, this many elements are compared.
 _MOST_ELEMENTS = 2**22
@@ -44,24 +40,6 @@ class Snapshot:
         for members, saved_members in self._members:
             members.update(saved_members)
         torch.clear_autocast_cache()
-
-
-def rehearse(model: Any, arguments: Any, *, other_random_numbers: bool = False) -> list[torch.Tensor]:
-    with _undone(model, arguments):
-        if other_random_numbers:
-            device.draw_a_random_number()
-        args, kwargs = copy_of_state(arguments)
-        return sample(hooks.call_unseen(model, *args, **kwargs))
-
-
-@contextlib.contextmanager
-def _undone(model: Any, arguments: Any) -> Iterator[None]:
-    snapshot = Snapshot(model, arguments)
-    try:
-        with device.same_random_numbers_afterwards():
-            yield
-    finally:
-        snapshot.restore()
 
 
 def sample(output: Any) -> list[torch.Tensor]:

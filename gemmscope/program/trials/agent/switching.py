@@ -12,6 +12,7 @@ import torch
 
 from . import dynamo, hooks, outputs
 from .channel import first_line
+from .comparing import Comparison, Moved
 from .limit import Limit, TimedOut
 from .program import Program
 from .remedies import LAYERS, Remedy
@@ -30,8 +31,7 @@ class Attempt:
         self.check_gradients = True
         self.failure: Failure | None = None
         self.compile_seconds = 0.0
-        self.output_change: float | None = None
-        self.total_output_change: float | None = None
+        self.moved = Moved(uncompared="one_call")
 
 
 class Switchboard:
@@ -80,15 +80,15 @@ class Switchboard:
 
     def _switch_and_compare(self, model: Any, arguments: Any) -> Any:
         attempt, (args, kwargs) = self._attempt, arguments
-        references, snapshot, spare = None, None, arguments
+        comparison, snapshot, spare = None, None, arguments
         # Not every model can be called twice, nor every argument copied. The trial is then timed all the same.
         with contextlib.suppress(Exception):
             snapshot, spare = outputs.Snapshot(model, arguments), outputs.copy_of_state(arguments)
-            references = self._references(model, arguments)
+            comparison = self._prepared(model, arguments)
         self._guarded(lambda: self._switch(attempt.on))
         output = None if attempt.failure else self._guarded(lambda: hooks.call_unseen(model, *args, **kwargs))
-        if references and not attempt.failure:
-            self._guarded(lambda: self._compare(references, outputs.sample(output)))
+        if comparison and not attempt.failure:
+            self._guarded(lambda: self._compare(comparison, output))
         if not attempt.failure:
             return output
         output = None
@@ -96,23 +96,16 @@ class Switchboard:
             snapshot.restore()
         return hooks.call_unseen(model, *spare[0], **spare[1])
 
-    def _compare(self, references: list[list[torch.Tensor]], sample: list[torch.Tensor]) -> None:
-        changes = [outputs.change(reference, sample) for reference in references]
-        if any(change is not None and math.isnan(change) for change in changes):
+    def _prepared(self, model: Any, arguments: Any) -> Comparison:
+        comparison = Comparison(model, arguments, self._switch, self._program.is_compiled)
+        self.output_noise = comparison.prepare(self._attempt.before or (), self._attempt.on, self.output_noise)
+        return comparison
+
+    def _compare(self, comparison: Comparison, output: Any) -> None:
+        if (moved := comparison.finish(output)) is None:
             self._fail("nan", "the model's outputs were not finite")
         else:
-            self._attempt.total_output_change, self._attempt.output_change = changes
-
-    def _references(self, model: Any, arguments: Any) -> list[list[torch.Tensor]]:
-        """The outputs of the unchanged program, and those before this remedy."""
-        before = [remedy for remedy in self._attempt.before or () if not remedy.compiles]
-        self._switch(())
-        unchanged = outputs.rehearse(model, arguments)
-        if self.output_noise is None:
-            noise = outputs.change(unchanged, outputs.rehearse(model, arguments, other_random_numbers=True))
-            self.output_noise = noise if noise and math.isfinite(noise) else 0.0
-        self._switch(before)
-        return [unchanged, outputs.rehearse(model, arguments) if before else unchanged]
+            self._attempt.moved = moved
 
     def _backward(self, backward: Callable[[], None]) -> None:
         attempt = self._attempt

@@ -37,6 +37,10 @@ class Poison(torch.autograd.Function):
         return gradient * float("nan")
 
 
+def _layout(weight):
+    return torch.contiguous_format if weight.is_contiguous() else torch.channels_last
+
+
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
@@ -46,6 +50,8 @@ class Net(nn.Module):
         in_bf16 = torch.is_autocast_enabled(DEVICE)
         if in_bf16 and "raise_on_rank_1" in FAULTS and distributed.get_rank() == 1:
             raise ValueError("no bf16 here")
+        if "dropout" in FAULTS:
+            x = nn.functional.dropout(x.to(memory_format=_layout(self.body[0].weight)), 0.5, self.training)
         y = self.body(x)
         if in_bf16 and "nan_gradients" in FAULTS:
             return Poison.apply(y)
