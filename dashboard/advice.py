@@ -3,11 +3,11 @@
 import streamlit as st
 
 from dashboard.text import plain
+from gemmscope.program.advise import text, tried
 from gemmscope.program.advise import verdict as analysis
 from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.advise.verdict import Advice
 from gemmscope.program.trace.spec import TraceRun
-from gemmscope.program.trials import text as trial_text
 
 
 def of(run: AdviseRun | TraceRun) -> Advice:
@@ -21,10 +21,14 @@ def label(run: AdviseRun | TraceRun) -> str:
     return f"What to change ({count})" if count else "What to change"
 
 
+def pictured(run: AdviseRun | TraceRun) -> str:
+    return text.for_a_picture(of(run))
+
+
 def in_full(run: AdviseRun | TraceRun) -> None:
     advice = of(run)
     if advice.spec.trials:
-        st.code(trial_text.as_text(advice.spec.trials), language=None)
+        st.code(tried.as_text(advice), language=None)
     untried = [change for change in advice.changes if change.evidence != "trial"]
     place = 0
     for change in untried:

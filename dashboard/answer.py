@@ -88,8 +88,9 @@ def show(
             with st.container():
                 opened.draw()
     with screen.sharing:
-        pictured = answer.drawn(charts.get(opened.name, summary.main))
-        browser.mount("summary", "summary", for_image(summary, pictured), plotly=True, width="content")
+        listing = opened.listing()
+        pictured = [] if listing else answer.drawn(charts.get(opened.name, summary.main))
+        browser.mount("summary", "summary", for_image(summary, pictured, listing), plotly=True, width="content")
 
 
 def table(shown: Table) -> None:
@@ -130,14 +131,15 @@ def _conditions(answer: Answer, details: Callable[[], object]) -> None:
     details()
 
 
-def for_image(summary: Summary, charts: Sequence[chart.Drawn]) -> dict[str, object]:
+def for_image(summary: Summary, charts: Sequence[chart.Drawn], listing: str = "") -> dict[str, object]:
     """What web/summary.js paints."""
     return {
         "question": summary.question,
         "verdict": summary.verdict,
         "headlines": [headline._asdict() for headline in summary.headlines],
         "charts": charts,
-        "warnings": f"Warning: {'. '.join(summary.warnings)}." if summary.warnings else "",
+        "listing": listing,
+        "warnings": "\n".join(f"Warning: {warning}." for warning in summary.warnings),
         "conditions": summary.conditions,
         "command": summary.command,
         "file": f"gemmscope-{'-'.join(re.findall(r'[a-z0-9]+', summary.title.lower()))[:80]}.png",

@@ -22,6 +22,8 @@ class Tab(NamedTuple):
     leads_to: Mapping[str, str | None] | None = None
     """For a tab that opens another view: the settings that do."""
     on_open: Callable[[], None] = lambda: None
+    listing: Callable[[], str] = str
+    """Text for the summary image to show in place of the main charts."""
 
 
 def take_click() -> None:

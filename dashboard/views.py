@@ -84,7 +84,7 @@ def _trace_options(run: AdviseRun | TraceRun, tab: str) -> Options:
 
 
 def _trace_tabs(run: AdviseRun | TraceRun) -> list[Tab]:
-    tabs = [Tab("changes", advice.label(run), lambda: advice.in_full(run))]
+    tabs = [Tab("changes", advice.label(run), lambda: advice.in_full(run), listing=lambda: advice.pictured(run))]
     if account := advice.of(run).account:
         repeats = account.steps.repeats
         tabs.append(Tab("operators", "Operators", lambda: _operators(account)))

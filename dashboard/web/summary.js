@@ -48,6 +48,25 @@ function heightOf(blocks, gap = 0) {
   return blocks.reduce((sum, part) => sum + part.height + gap, 0);
 }
 
+function stacked(blocks) {
+  return { height: heightOf(blocks), draw: (x, y) => blocks.reduce((next, part) => part.draw(x, next), y) };
+}
+
+// Tables and code keep their spaces. A line that is too long even at the smallest size goes on in the next.
+function listingBlock(pen, text, width) {
+  const [given, largest, smallest] = [text.split("\n"), 20, 16];
+  pen.font = `${largest}px ${MONO}`;
+  const letter = pen.measureText("0").width / largest;
+  const size = Math.max(smallest, Math.min(largest, Math.floor(width / letter / Math.max(...given.map((line) => line.length)))));
+  const lines = given.flatMap((line) => line.match(new RegExp(`.{1,${Math.floor(width / letter / size) - 1}}`, "gu")) ?? [""]);
+  const step = Math.round(size * 1.25);
+  function draw(x, y) {
+    Object.assign(pen, { font: `${size}px ${MONO}`, fillStyle: INK, textBaseline: "top" });
+    lines.forEach((line, index) => pen.fillText(line, x, y + index * step, width));
+  }
+  return { height: step * lines.length, draw };
+}
+
 // Each chart's notes come in order of importance. As many as fit are kept, and none is cut.
 function notesBlock(pen, charts, width) {
   const ranked = charts.flatMap(({ sentences }) => sentences.map((note, rank) => ({ note, rank })));
@@ -114,7 +133,8 @@ async function paint(summary) {
   const width = WIDTH - 2 * MARGIN;
   const question = block(pen, summary.question, width - 170, { size: 25, least: 20, color: FAINT });
   const verdict = block(pen, summary.verdict, width, { size: 32, least: 24, most: 3, weight: 700 });
-  const warnings = block(pen, summary.warnings, width, { size: 21, least: 18, most: 2, weight: 700, color: WARNING });
+  const warningStyle = { size: 21, least: 18, weight: 700, color: WARNING };
+  const warnings = stacked(summary.warnings.split("\n").map((line) => block(pen, line, width, warningStyle)));
   const header = [question, verdict, warnings].filter((part) => part.height);
   const footer = [
     notesBlock(pen, summary.charts, width),
@@ -128,7 +148,7 @@ async function paint(summary) {
   const below = heightOf(footer, 5) + 28;
   const room = Math.max(HEIGHT - top - below, beside ? headlines.height : 0);
   const widths = (summary.charts.length === 2 ? [0.6, 0.4] : [1]).map((share) => Math.floor(share * (WIDTH - MARGIN - left)));
-  const charts = [];
+  const charts = summary.listing ? [listingBlock(pen, summary.listing, width)] : [];
   for (const [index, chart] of summary.charts.entries()) charts.push(await chartBlock(pen, chart, widths[index], room));
   const tallest = Math.max(room, ...charts.map((chart) => chart.height));
 

@@ -62,6 +62,11 @@ def test_a_refused_reservation_stands_beside_the_verdict_and_on_the_picture(fake
     assert "No SMs could be reserved" in driving.sent_to(app, "summary")["warnings"]
 
 
+def test_the_image_of_what_to_change_has_the_lines_to_paste(no_gpu):
+    image = driving.sent_to(open_page("trace", trace="advise-try-resnet", tab="changes"), "summary")
+    assert "\n    model.forward = torch.compile(model.forward)" in image["listing"] and not image["charts"]
+
+
 def test_the_summary_image_has_the_open_tabs_chart(no_gpu):
     app = open_page("runs", run="overlap-sharing-apart", tab="sm-budget")
     assert [chart["file"] for chart in driving.sent_to(app, "summary")["charts"]] == ["gemmscope-sm-budget"]

@@ -1,6 +1,7 @@
 """Every chart of every recorded run: as its own PNG, on a small screen, and in the summary image."""
 
 import json
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import get_args
@@ -45,10 +46,12 @@ _INSPECT = """async ([summary, width, small]) => {
 def images(browser):
     """Gives the image of each tab of a summary, and fails where any text is clipped or overprinted."""
 
-    def inspect(summary):
+    def inspect(summary, listing=""):
         shown = answer.Answer(summary)
         tabs = {"main": summary.main} | {other.name: [other] for other in summary.others}
         pictured = {name: answer.for_image(summary, shown.drawn(charts)) for name, charts in tabs.items()}
+        if listing:
+            pictured = {"listing": answer.for_image(summary, [], listing)}
         found = {name: blank.evaluate(_INSPECT, [data, WIDTH, SMALL_SCREEN]) for name, data in pictured.items()}
         assert [f"{name}, {flaw}" for name, image in found.items() for flaw in image["flaws"]] == []
         return {name: image | pictured[name] for name, image in found.items()}
@@ -118,6 +121,13 @@ def test_experts(layer, images):
 def test_watched_gpus(count, images):
     phases = (stretches.SGEMM, 6), (stretches.IDLE, 1), (stretches.BF16, 2), (stretches.ELEMENTWISE, 2)
     images(catalog.summary(stretches.run(*(stretches.watched(*phases, gpu=gpu) for gpu in range(count)))))
+
+
+def test_a_listing_is_whole_and_each_warning_has_its_line(images):
+    summary = replace(catalog.summary(saved.load("advise-try-resnet")), cautions=["One", "Two"])
+    image = images(summary, "\n".join(["    indented", "", "x" * 400, *["line"] * 40]))["listing"]
+    assert "    indented" in image["text"] and image["text"].count("x") >= 400 and image["height"] > 900
+    assert image["warnings"].splitlines() == ["Warning: One.", "Warning: Two."]
 
 
 def test_long_layer_names_stay_apart(images):

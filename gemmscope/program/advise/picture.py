@@ -14,8 +14,8 @@ from gemmscope.present.tables import Table
 from gemmscope.present.timeline import time_unit
 from gemmscope.program.account import figures as account_figures
 from gemmscope.program.account import text as account_text
+from gemmscope.program.advise import tried, waterfall
 from gemmscope.program.advise import verdict as analysis
-from gemmscope.program.advise import waterfall
 from gemmscope.program.advise.change import GPU_TIME
 from gemmscope.program.advise.replays import TOLERANCE
 from gemmscope.program.advise.spec import AdviseRun
@@ -99,7 +99,7 @@ def _table(advice: Advice) -> Table:
 def _findings(advice: Advice) -> list[str]:
     """The trials, the other changes and the account, with an empty line between them."""
     parts = [
-        trial_text.as_text(advice.spec.trials) if advice.spec.trials else "",
+        tried.as_text(advice),
         *(f"{place}. {change}. {' '.join(change.paragraphs)}" for place, change in enumerate(advice.untried, 1)),
         account_text.as_text(advice.account) if advice.account else "",
     ]

@@ -6,24 +6,33 @@ from gemmscope.core.wording import counted, printable
 from gemmscope.present.cautions import provenance
 from gemmscope.present.tables import TERMINAL_COLUMNS, Table
 from gemmscope.program.account import text as account_text
+from gemmscope.program.advise import tried
 from gemmscope.program.advise import verdict as analysis
 from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.advise.verdict import Advice
-from gemmscope.program.trials import text as trial_text
 
-_GEMMS_PRINTED = 8
+_GEMMS_PRINTED, _CHANGES_PICTURED = 8, 3
 
 
 def changes_as_text(advice: Advice) -> str:
     """The verdict, the trials and the list."""
-    parts = [_wrapped(analysis.verdict(advice))]
-    if trials := advice.spec.trials:
-        parts.append(trial_text.as_text(trials))
-        if advice.untried and trials.baseline:
-            parts.append("Beyond the trials, with the times of the program as it is:")
-    for place, change in enumerate(advice.untried, 1):
+    return "\n\n".join(filter(None, [_wrapped(analysis.verdict(advice)), tried.as_text(advice), *_listed(advice)]))
+
+
+def for_a_picture(advice: Advice) -> str:
+    """The trials and the first changes. The picture has the verdict and the cautions above them."""
+    return "\n\n".join(filter(None, [tried.as_text(advice, with_cautions=False), *_listed(advice, _CHANGES_PICTURED)]))
+
+
+def _listed(advice: Advice, most: int | None = None) -> list[str]:
+    parts, shown = [], advice.untried[:most]
+    if shown and advice.spec.trials and advice.spec.trials.baseline:
+        parts.append("Beyond the trials, with the times of the program as it is:")
+    for place, change in enumerate(shown, 1):
         parts.append("\n".join([f"{place}. {change}", *(_wrapped(line, "   ") for line in change.paragraphs)]))
-    return "\n\n".join(filter(None, parts))
+    if more := len(advice.untried) - len(shown):
+        parts.append(f"and {counted(more, 'more change')}")
+    return parts
 
 
 def as_text(advice: Advice, run: AdviseRun | None = None) -> str:
