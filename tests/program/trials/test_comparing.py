@@ -13,6 +13,7 @@ from torch.nn import functional  # noqa: E402
 
 from gemmscope.program.trials.agent import device  # noqa: E402
 from gemmscope.program.trials.agent.comparing import Comparison  # noqa: E402
+from gemmscope.program.trials.agent.randomness import Steadied  # noqa: E402
 from gemmscope.program.trials.agent.remedies import BF16, CHANNELS_LAST, COMPILE  # noqa: E402
 
 
@@ -81,6 +82,14 @@ def test_another_layout_moves_nothing_and_bf16_only_by_its_rounding(noise):
     assert moved(noise, (), [CHANNELS_LAST]).output_change < 1e-3
     in_bf16 = moved(noise, [CHANNELS_LAST], [CHANNELS_LAST, BF16])
     assert 1e-4 < in_bf16.output_change < 3e-2 and 1e-4 < in_bf16.total_output_change < 3e-2
+
+
+@pytest.mark.parametrize("name", ["Dropout2d", "dropout_p", "MultiheadAttention", "GRU"])
+def test_dropout_is_off_also_where_the_cpu_would_draw_the_same_mask(name):
+    model, x, _ = prepared(NOISES[name], (), ())
+    with Steadied():
+        assert torch.allclose(model(x), model(x), atol=1e-5)
+    assert not torch.allclose(model(x), model(x), atol=1e-5)
 
 
 def test_the_program_computes_what_it_would_have():
