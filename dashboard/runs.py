@@ -14,6 +14,7 @@ from dashboard.text import plain
 from gemmscope import catalog
 from gemmscope.core.base import Refusal
 from gemmscope.core.wording import counted
+from gemmscope.program.read.files import LIMITS
 from gemmscope.runs import saved as saved_runs
 
 _MOST_DAMAGED_SHOWN = 20
@@ -74,7 +75,7 @@ def _upload() -> None:
             _attempt(add, f"{file.name} was not added", f"Added {file.name}.")
 
     label, types = "Add run files or PyTorch profiler traces", ["json", "gz", "zst"]
-    st.file_uploader(label, type=types, accept_multiple_files=True, key=key, on_change=take)
+    st.file_uploader(label, type=types, accept_multiple_files=True, key=key, on_change=take, help=LIMITS)
     st.caption(f"Runs are saved in {plain(str(saved_runs.folder()))}. `GEMMSCOPE_DATA_DIR` moves that folder.")
 
 

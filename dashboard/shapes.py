@@ -87,7 +87,8 @@ def _training() -> controls.Fields:
 def _own(origin: str, screen: Screen, *, expanded: bool = False) -> _Chosen | None:
     if origin == "File":
         meaning = "A CSV or TSV with M, N and K columns, a cuBLAS or cuBLASLt log, a PyTorch trace or a config.json."
-        identity, name, content = uploads.chooser("A table, log or trace", "shapes", help=meaning) or ("", "", b"")
+        upload = uploads.chooser("A table, log or trace", "shapes", help=f"{meaning} {files.LIMITS}")
+        identity, name, content = upload or ("", "", b"")
     else:
         look = {"height": 180, "max_chars": _LONGEST_PASTE, "placeholder": _EXAMPLE}
         identity = widgets.text("A table, or lines of a log", "pasted", "", widget=st.text_area, **look)

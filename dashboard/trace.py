@@ -50,7 +50,8 @@ def _choose(screen: Screen) -> Run:
     if asked not in labels and (asked or not labels):
         labels = {asked: f"{asked:.60}"} | labels
     place = st.container()
-    upload = uploads.chooser("Or a run file or PyTorch profiler trace", "trace", type=["json", "gz", "zst"])
+    label = "Or a run file or PyTorch profiler trace"
+    upload = uploads.chooser(label, "trace", type=["json", "gz", "zst"], help=files.LIMITS)
     st.caption("`gemmscope advise train.py` puts your program here, and measures what each change saves.")
     st.caption("`gemmscope trace train.py` only records it.")
     with place:

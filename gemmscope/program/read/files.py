@@ -23,6 +23,9 @@ from gemmscope.runs import store
 MOST_BYTES = 200 * 2**20
 MOST_TRACE_BYTES = 2**30
 """For a PyTorch profiler trace."""
+LIMITS = (
+    f"Unpacked, a profiler trace may have {MOST_TRACE_BYTES // 2**30} GB, and other files {MOST_BYTES // 2**20} MB."
+)
 
 _ENCODINGS = ["utf_8", "cp1252", "utf_16"]
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
