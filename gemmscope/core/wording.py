@@ -35,6 +35,11 @@ def percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"
 
 
+def fine_percent(share: float) -> str:
+    """With a decimal below 10%."""
+    return f"{share:.0%}" if share >= 0.095 else f"{share:.1%}" if share >= 0.0005 else "under 0.1%"
+
+
 def duration(microseconds: float) -> str:
     if microseconds >= 999_500:
         return f"{figures(microseconds / 1e6)} s"

@@ -12,6 +12,7 @@ from gemmscope.core.wording import (
     counted,
     dtype_label,
     duration,
+    fine_percent,
     groups_of,
     kernel_name,
     layer_name,
@@ -210,7 +211,8 @@ def _ranking(run: ShapesRun, rows: Sequence[Ranked], most: int) -> go.Figure:
         _add_bars(figure, use, colour, places, [totals[place] for place in places], hovers, width=0.7)
     for place, row in enumerate(shown):
         facts = str(analysis.limit(card, row.timing)).replace(", ", "<br>") or "peak unknown"
-        remark = f"<b>{row.total_us / total_us:.1%}</b>: {row.shape.count:,} × {duration(row.time_us)}<br>{facts}"
+        part = fine_percent(row.total_us / total_us)
+        remark = f"<b>{part}</b>: {row.shape.count:,} × {duration(row.time_us)}<br>{facts}"
         _remark(figure, remark, max(totals[place]), place)
     figure.update_xaxes(title=f"Count × time ({unit})", rangemode="tozero")
     details = ["Peak is the dense rate of the fastest unit for the precision; the bound is by the roofline"]

@@ -8,7 +8,7 @@ from gemmscope.core.conditions import Card
 from gemmscope.core.gemm import Gemm
 from gemmscope.core.kernel import Timing
 from gemmscope.core.peaks import peak_tflops
-from gemmscope.core.wording import counted, dtype_label, duration, percent, shortened, with_method
+from gemmscope.core.wording import counted, dtype_label, duration, fine_percent, percent, shortened, with_method
 from gemmscope.present.throughput import rate, rate_with_limit
 from gemmscope.program.shapes import padding
 from gemmscope.program.shapes.spec import SKIPPED, FileSource, Shape, ShapesRun
@@ -147,21 +147,17 @@ def padding_verdict(rows: Sequence[Ranked], unnamed: Ranked | None = None) -> st
         return "No padded size could be measured." if untried else "Nothing needs padding."
     first = found[0]
     subject = "it" if first is unnamed else _title(first.shape)
-    saving = f"{duration(first.saved_us)} ({_percent(first.saved_us / total_us)} of all)"
+    saving = f"{duration(first.saved_us)} ({fine_percent(first.saved_us / total_us)} of all)"
     cause = "alignment to 16 bytes" if advice.cause == "alignment" else advice.cause
     text = f"Padding {first.change} makes {subject} {advice.gain} as fast and saves {saving}; the cause is {cause}."
     if len(found) > 1:
-        saved = _percent(sum(row.saved_us for row in found) / total_us)
+        saved = fine_percent(sum(row.saved_us for row in found) / total_us)
         text += f" Padding the {len(found):,} shapes that gain saves {saved}."
     return text
 
 
 def _title(shape: Shape) -> str:
     return f"{shape.name} ({described(shape.gemm)})" if shape.name else described(shape.gemm)
-
-
-def _percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.095 else f"{share:.1%}" if share >= 0.0005 else "under 0.1%"
 
 
 def _peak(card: Card, timing: Timing) -> float | None:

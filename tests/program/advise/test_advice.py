@@ -33,6 +33,11 @@ def test_two_odd_sizes_of_one_gemm_are_padded_together():
     assert change.title == "Pad 4093 to 4096 and 1001 to 1008" and change.saved_us
 
 
+def test_a_tiny_padding_does_not_cost_zero_percent():
+    (change,) = changes_of(advised(traces.program(step(*head(1_000_001)))))
+    assert change.price.startswith("Under 0.1% more arithmetic")
+
+
 def test_a_saving_under_one_percent_is_left_out():
     run = advised(traces.program(step(*head(50257), other_us=1.6e6)))
     assert [change.kind for change in changes_of(run)] == ["nothing"]

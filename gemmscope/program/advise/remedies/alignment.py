@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gemmscope.core.gemm import Gemm
-from gemmscope.core.wording import duration, listed, some_of
+from gemmscope.core.wording import capitalised, duration, fine_percent, listed, some_of
 from gemmscope.program.advise.change import Change
 from gemmscope.program.advise.examined import Program
 from gemmscope.program.advise.remedies.experts import of_fixed_shape
@@ -75,7 +75,7 @@ class Pad(GemmRemedy):
                 why += ", which costs little in FP32 but much in TF32 and bf16."
             if unshaped_us := _unshaped_us(program):
                 why += f" Other GEMMs, whose shapes are not known, take {duration(unshaped_us)} and may gain too."
-        price = f"{growth:.1%} more arithmetic, and extra outputs to ignore."
+        price = f"{capitalised(fine_percent(growth))} more arithmetic, and extra outputs to ignore."
         return Change(
             self.key,
             option.action,
