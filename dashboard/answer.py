@@ -69,13 +69,14 @@ def show(
         if summary.cautions:
             st.warning(" ".join(map(sentence, summary.cautions)), icon=":material/warning:")
     charts = {other.name: [other] for other in summary.others} | ({MAIN: summary.main} if summary.main else {})
-    named = {tab.name: tab.label for tab in tabs}
+    named = {tab.name: tab for tab in tabs}
+    tabled = named.get("table", Tab("table", "Table"))
     offered = [
         *before,
         *(Tab(MAIN, first.label) for first in summary.main[:1]),
         *(Tab(other.name, other.label) for other in summary.others if other.name not in named),
         *(tab for tab in tabs if tab.name != "table"),
-        Tab("table", named.get("table", "Table"), lambda: table(summary.table())),
+        Tab("table", tabled.label, lambda: _table_above(summary.table(), tabled.draw)),
         Tab("conditions", "Conditions", lambda: _conditions(answer, details)),
     ]
     with where.tabs:
@@ -98,6 +99,11 @@ def table(shown: Table) -> None:
     height = min(_TALLEST_TABLE, _TABLE_ROW * (len(shown.frame) + 1) + 3)
     columns = _text_columns(shown.frame) | formats
     st.dataframe(shown.frame, hide_index=True, column_config=columns, placeholder="", height=height)
+
+
+def _table_above(shown: Table, note: Callable[[], object]) -> None:
+    table(shown)
+    note()
 
 
 def _text_columns(frame: pd.DataFrame) -> dict[str, Any]:

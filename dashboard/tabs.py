@@ -18,7 +18,7 @@ class Tab(NamedTuple):
     name: str
     label: str
     draw: Callable[[], object] = lambda: None
-    """Not called where the summary has a chart of this name, nor for "table", which only gives that tab its label."""
+    """Not called where the summary has a chart of this name. For "table", it draws under the summary's table."""
     leads_to: Mapping[str, str | None] | None = None
     """For a tab that opens another view: the settings that do."""
     on_open: Callable[[], None] = lambda: None

@@ -18,6 +18,7 @@ from gemmscope.program.advise import figures as advise
 from gemmscope.program.advise import waterfall
 from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.trace import figures as trace
+from gemmscope.program.trace.gemm_table import order_note
 from gemmscope.program.trace.spec import TraceRun
 from gemmscope.questions.arrange.spec import ArrangeRun
 from gemmscope.questions.arrange.verdict import winner
@@ -96,8 +97,13 @@ def _trace_tabs(run: AdviseRun | TraceRun) -> list[Tab]:
     if traced and traced.results[0].gemms:
         tabs.append(Tab("kernel-table", "Kernels", lambda: answer.table(trace.kernel_table(traced))))
     if not traced or traced.results[0].gemms:
-        tabs.append(Tab("table", "GEMMs by shape"))
+        tabs.append(Tab("table", "GEMMs by shape", lambda: _gemm_order(run)))
     return tabs
+
+
+def _gemm_order(run: AdviseRun | TraceRun) -> None:
+    if note := order_note(advise.traced(run), advice.of(run).called):
+        st.caption(plain(" ".join(note.split())))
 
 
 def _operators(account: Account) -> None:

@@ -24,6 +24,11 @@ def test_it_opens_on_the_users_newest_trace():
     assert verdict(open_page("trace")).startswith("mine.py takes 6.00 µs: 50% in GEMMs")
 
 
+def test_a_native_programs_gemms_come_with_their_cublas_arguments():
+    saved.keep(traces.program([("cublas:f32:1024x2048x512:layout=NN", 50)]))
+    assert "m=2048, n=1024, k=512" in words(open_tab(open_page("trace"), "GEMMs by shape").caption)
+
+
 def test_a_data_folder_that_cannot_be_listed_leaves_the_recorded_traces(user_data_dir):
     user_data_dir.write_text("a file in the folder's place")
     app = open_page("trace")
@@ -62,7 +67,7 @@ def test_advice_on_two_processes_shows_them_together_and_apart():
     ranks = [Process(name=f"rank {rank}", streams=[rank]) for rank in (0, 1)]
     saved.keep(made_up.run(AdviseSpec.of_trace(traces.run(traces.loop(2), processes=ranks)), []))
     assert control(open_page("trace"), "process").options == ["All", "rank 0", "rank 1"]
-    assert verdict(open_page("trace", process="1")) == "train.py takes 4.00 µs: 100% in other kernels."
+    assert verdict(open_page("trace", process="1")).startswith("train.py takes 4.00 µs: 100% in other kernels. Tensor")
 
 
 def test_with_gaps_cut_out_hover_gives_the_time_in_the_program():

@@ -56,3 +56,13 @@ def conditions(gpu, processes):
     from tests.fakes import made_up
 
     return made_up.conditions()
+
+
+def reading(card, processes, ended_at):
+    return block_reading(card)
+
+
+def block_reading(card):
+    from gemmscope.core.conditions import Reading
+
+    return Reading()

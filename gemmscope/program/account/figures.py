@@ -119,7 +119,9 @@ def chart(run: TraceRun, account: Account) -> go.Figure:
     notes = [words.method(account), words.idle(account), words.rate(account), _evidence(run, account)]
     if run.spec.profile and account.share("idle") >= _MUCH_IDLE:
         notes.insert(1, "PyTorch's profiler slows the host, which adds to the idle time")
-    title = f"{words.sentence(account, subject(run))}."
+    if account.shared:
+        notes.insert(0, account.shared.sentence)
+    title = f"{words.by_kind(account, subject(run))}."
     return finish(figure, run, title, [*filter(None, notes)], height=60 + 26 * len(kinds), left=120)
 
 

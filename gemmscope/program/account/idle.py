@@ -14,6 +14,8 @@ from gemmscope.program.trace.spec import Trace
 Cause = Literal["launches", "waits", "data_loading", "host", "queued"]
 # The host's clock and the GPU's agree to about this.
 _SLACK_US = 5
+# Slower than any host copies pageable memory into its staging buffer.
+_STAGED_BYTES_PER_US = 1000
 _WAIT_KEYS = ["call", "line", "module", "operator"]
 
 
@@ -26,12 +28,16 @@ def covered_us(spans: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.nd
 
 
 def explained(
-    trace: Trace, place: work.Place, rows: pd.DataFrame, steps: Steps
+    trace: Trace, place: work.Place, rows: pd.DataFrame, steps: Steps, *, is_shared: bool
 ) -> tuple[dict[Cause, float], pd.DataFrame]:
     """The idle µs a step by cause, and the waits by their place in the program."""
-    gaps, waits = _gaps(rows, steps), _waits(trace, place, rows)
+    gaps, waits = _gaps(trace, rows, steps, is_shared), _waits(trace, place, rows)
     start, end, length = (gaps[name].to_numpy() for name in ("start", "end", "length"))
     queued = np.minimum(gaps["queued"].to_numpy(), length)
+    if is_shared and trace.waits:
+        # A wait that outlasts the program's own work ends only with the other process's time slice.
+        blocked = intervals.union(waits["start"].to_numpy(), waits["end"].to_numpy())
+        queued = np.minimum(queued + covered_us(blocked, start, end - queued), length)
     queued = np.where(queued > LONG_GAP_US, queued, 0)
     end, length = end - queued, length - queued
     loading = _loading(trace, place)
@@ -58,7 +64,7 @@ def explained(
     return {cause: float(time_us) / steps.count for cause, time_us in idle.items()}, by_place
 
 
-def _gaps(rows: pd.DataFrame, steps: Steps) -> pd.DataFrame:
+def _gaps(trace: Trace, rows: pd.DataFrame, steps: Steps, is_shared: bool) -> pd.DataFrame:
     """`length` is the part that lies in the steps, and `queued` how long ago the work that ends it was launched."""
     busy = frames.busy(rows)
     start, end = np.r_[min(steps.spans[0, 0], busy[0, 0]), busy[:-1, 1]], busy[:, 0]
@@ -69,11 +75,19 @@ def _gaps(rows: pd.DataFrame, steps: Steps) -> pd.DataFrame:
     gaps = pd.DataFrame({"start": start, "end": end, "before_upload": np.isin(end, uploads)})
     gaps["length"] = covered_us(steps.spans, start, end) - covered_us(steps.loading, start, end)
     # A kernel's first launch loads its code, an upload may be staged first, and a large graph is slow to launch.
-    prompt = rows[rows["function"].duplicated() & (rows["detail"] != "h2d")].drop_duplicates("start")
-    following = prompt.set_index("start").reindex(end)
+    is_prompt = rows["function"].duplicated() & (is_shared | (rows["queued"] > _staging_us(trace, rows)))
+    following = rows[is_prompt].drop_duplicates("start").set_index("start").reindex(end)
     queued, is_graphed = following["queued"].fillna(0).to_numpy(), following["graphed"].eq(True).to_numpy()
     gaps["queued"] = np.where(is_graphed & (queued < end - start), 0, queued)
     return gaps[gaps["length"] > 1e-6]
+
+
+def _staging_us(trace: Trace, rows: pd.DataFrame) -> np.ndarray:
+    """The longest that the host may take to hand each upload to the GPU, and 0 for the other rows."""
+    is_upload, staging_us = (rows["detail"] == "h2d").to_numpy(), np.zeros(len(rows))
+    uploads = frames.copies(trace).iloc[rows["shape"][is_upload]]
+    staging_us[is_upload] = LONG_GAP_US + uploads["bytes"] * uploads["pageable"] / _STAGED_BYTES_PER_US
+    return staging_us
 
 
 def _waits(trace: Trace, place: work.Place, rows: pd.DataFrame) -> pd.DataFrame:

@@ -13,7 +13,8 @@ from gemmscope.program.account import idle, rates, steps, work
 from gemmscope.program.account.idle import Cause
 from gemmscope.program.account.kinds import KINDS, Kind
 from gemmscope.program.account.steps import Steps
-from gemmscope.program.trace import pauses
+from gemmscope.program.trace import pauses, sharing
+from gemmscope.program.trace.sharing import Sharing
 from gemmscope.program.trace.spec import Trace, TraceRun
 
 # Where work overlaps, the moment goes to the lowest rank, so a transfer or a collective has only what nothing hides.
@@ -59,6 +60,8 @@ class Account:
     recorded_us: float
     """The step in the trace. `step_us` differs where the program was also timed with nothing recording."""
     trace: Trace
+    shared: Sharing | None
+    """None unless another process took turns on the GPU."""
 
     def share(self, kind: Kind) -> float:
         return self.parts[kind].us / self.step_us
@@ -87,8 +90,8 @@ class Account:
 
     @property
     def rated_share(self) -> float:
-        """Of the time in GEMMs, attention, convolutions and solvers, the part whose FLOPs are known."""
-        products = self.work[self.work["kind"].isin(rates.PRODUCTS)]
+        """Of the time in matrix kernels, by their kind or their tensor instructions, the part whose FLOPs are known."""
+        products = self.work[self.work["kind"].isin(rates.PRODUCTS) | (self.work["answer"] == "yes")]
         return float(products["us"][products["rated"]].sum() / (products["us"].sum() or 1))
 
     def calls_per_step(self, gemm: int) -> float:
@@ -106,18 +109,18 @@ class Account:
 
 def account_of(run: TraceRun, untraced_us: float | None = None) -> Account:
     """`untraced_us` is the step between the trace's marks, timed with nothing recording."""
-    recorded = _recorded(run.results[0], run.conditions.card, run.spec.profile)
+    recorded = _recorded(run.results[0], run.conditions.card, run.spec.profile, sharing.of(run))
     return _rescaled(recorded, untraced_us) if untraced_us and recorded.steps.source == "marks" else recorded
 
 
 @functools.lru_cache(maxsize=4)
-def _recorded(trace: Trace, card: Card, is_profile: bool) -> Account:
+def _recorded(trace: Trace, card: Card, is_profile: bool, shared: Sharing | None) -> Account:
     places = work.places(trace)
     place = work.Place(*places.index[0])
     rows = work.rows_of(trace, place)
     found = steps.find(trace, place, rows, from_start=not is_profile)
     steady = _steady_work(trace, rows, found)
-    causes, waits = idle.explained(trace, place, rows, found)
+    causes, waits = idle.explained(trace, place, rows, found, is_shared=bool(shared))
     parts = _parts(steady, found.count, sum(causes.values()))
     step_us = max(sum(part.us for part in parts.values()), 0.001)
     names = [trace.processes[place.process].name] if trace.processes else []
@@ -125,7 +128,9 @@ def _recorded(trace: Trace, card: Card, is_profile: bool) -> Account:
         names.append(f"GPU {place.device}")
     nvidia = not _OTHER_MAKERS.search(card.name) and not any(wait.call.startswith("hip") for wait in trace.waits)
     peak = rates.peak(card, steady)
-    account = Account(found, step_us, parts, causes, waits, steady, peak, nvidia, ", ".join(names), step_us, trace)
+    account = Account(
+        found, step_us, parts, causes, waits, steady, peak, nvidia, ", ".join(names), step_us, trace, shared
+    )
     unrecorded_ns = pauses.unrecorded_step_ns(trace, account.launches, place.process)
     return (
         _rescaled(account, unrecorded_ns / 1000)
@@ -183,12 +188,14 @@ def _rescaled(account: Account, step_us: float) -> Account:
     busy_us = account.step_us - account.parts["idle"].us
     idle_us = max(step_us - busy_us, 0)
     busy, waiting = min(step_us / (busy_us or 1), 1), idle_us / (account.parts["idle"].us or np.inf)
+    # Steps that were slower with nothing recording lost more time to the other process.
+    waiting = min(waiting, 1) if account.shared else waiting
     parts = {
         kind: part._replace(us=part.us * busy, tensor_us=part.tensor_us * busy, cuda_us=part.cuda_us * busy)
         for kind, part in account.parts.items()
     }
     causes = {cause: time_us * waiting for cause, time_us in account.idle.items()}
-    causes["launches"] += max(idle_us - sum(causes.values()), 0)
+    causes["queued" if account.shared else "launches"] += max(idle_us - sum(causes.values()), 0)
     return dataclasses.replace(
         account,
         step_us=step_us,

@@ -11,6 +11,7 @@ from gemmscope.program.account import table
 from gemmscope.program.account.idle import Cause
 from gemmscope.program.account.kinds import Kind
 from gemmscope.program.account.ledger import Account
+from gemmscope.program.trace import verdict as trace_analysis
 
 _NOUNS: dict[Kind, str] = {
     "gemm": "GEMMs",
@@ -22,7 +23,7 @@ _NOUNS: dict[Kind, str] = {
     "idle": "idle time",
 }
 _OWNERS_PRINTED = 10
-_NOTABLE, NEARLY_ALL = 0.05, 0.95
+_NOTABLE, _DIFFERENT, NEARLY_ALL = 0.05, 0.02, 0.95
 
 
 def noun(kind: Kind) -> str:
@@ -30,6 +31,12 @@ def noun(kind: Kind) -> str:
 
 
 def sentence(account: Account, subject: str) -> str:
+    """The step as a verdict, without its last full stop."""
+    parts = [account.shared and account.shared.sentence, by_kind(account, subject), _on_tensor_cores(account)]
+    return ". ".join(filter(None, parts))
+
+
+def by_kind(account: Account, subject: str) -> str:
     """Such as `A step of train.py takes 70.9 ms: 35% in normalization, …`, without its full stop."""
     kinds = sorted(account.parts, key=account.share, reverse=True)[:3]
     shares = [
@@ -39,6 +46,21 @@ def sentence(account: Account, subject: str) -> str:
     ]
     opening = f"A step of {subject}" if account.steps.repeats else subject
     return f"{opening} takes {duration(account.step_us)}" + (f": {listed(shares)}" if shares else "")
+
+
+def _on_tensor_cores(account: Account) -> str:
+    """With the whole trace's share, which `trace` prints, where that differs. Empty where too much is unknown."""
+    if (
+        not account.nvidia
+        or account.work["us"][account.work["answer"] == "unknown"].sum() >= _NOTABLE * account.step_us
+    ):
+        return ""
+    part = percent(account.tensor_share) if account.tensor_share else "none"
+    found = f"Tensor-core kernels take {part} of the {'step' if account.steps.repeats else 'run'}"
+    whole = trace_analysis.share(account.trace, "yes")
+    if abs(whole - account.tensor_share) >= _DIFFERENT and trace_analysis.share(account.trace, "unknown") < _DIFFERENT:
+        found += f", and {percent(whole)} of the whole trace's GPU time"
+    return found
 
 
 def method(account: Account) -> str:
@@ -80,7 +102,8 @@ def cause(account: Account, cause: Cause) -> str:
             else "after the host waited for the GPU"
         )
     if cause == "queued":
-        return "with launched kernels held up, as by another process on the GPU"
+        is_sure = account.shared and account.shared.is_sure
+        return f"with launched kernels held up{'' if is_sure else ', as'} by another process on the GPU"
     return "in data loading" if cause == "data_loading" else "in other work on the host"
 
 
@@ -100,6 +123,8 @@ def idle(account: Account) -> str:
 
 
 def cautions(account: Account) -> Iterator[str]:
+    if account.shared:
+        yield account.shared.caution
     if account.steps.share < 0.9:
         outside = percent(1 - account.steps.share)
         yield f"{outside} of the kernels' time lies outside the steps, and so outside the account"

@@ -142,6 +142,7 @@ class Program:
             return {}
         lengths = (rows["end"] - rows["start"]).groupby([rows["gemm"], rows["function"]])
         typical_us = (lengths.size() * lengths.median()).groupby("gemm").sum()
+        spent_us = lengths.sum().groupby("gemm").sum()
         times, found = gemms.times(self.trace), {}
         for index in typical_us.index:
             traced, calls = self.trace.gemms[index], max(1, round(self.steps * self.account.calls_per_step(index)))
@@ -150,7 +151,9 @@ class Program:
             time_us = max(float(typical_us[index]) / calls, 0.001)
             # An autotuner runs each GEMM many times in a row.
             in_a_row = round(min(times["in_a_row"][index], np.inf if len(typical_us) == 1 else calls / self.steps))
-            found[index] = Called(traced.gemm, calls, time_us, max(1, in_a_row), traced.remarks)
+            found[index] = Called(
+                traced.gemm, calls, time_us, max(1, in_a_row), traced.remarks, spent_us=float(spent_us[index])
+            )
         return found
 
     def weight_us(self, called: list[Called]) -> float:

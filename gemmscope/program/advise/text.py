@@ -10,6 +10,7 @@ from gemmscope.program.advise import tried
 from gemmscope.program.advise import verdict as analysis
 from gemmscope.program.advise.spec import AdviseRun
 from gemmscope.program.advise.verdict import Advice
+from gemmscope.program.trace.gemm_table import order_note
 
 _GEMMS_PRINTED, _CHANGES_PICTURED = 8, 3
 
@@ -43,7 +44,10 @@ def as_text(advice: Advice, run: AdviseRun | None = None) -> str:
     rows, formats = advice.gemm_table()
     if len(rows):
         more = f"\nand {counted(len(rows) - _GEMMS_PRINTED, 'more GEMM')}" if len(rows) > _GEMMS_PRINTED else ""
-        parts.append(Table(rows[:_GEMMS_PRINTED], formats).text() + more)
+        parts.append(
+            Table(rows[:_GEMMS_PRINTED], formats).text()
+            + f"{more}\n{order_note(advice.spec.traced, advice.called)}".rstrip()
+        )
     if shown := run or advice.spec.traced:
         parts.append(provenance(shown))
     return printable("\n\n".join(parts))

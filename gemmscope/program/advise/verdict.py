@@ -35,6 +35,8 @@ class Advice(NamedTuple):
     measured_on: Card | None
     cublas: str = ""
     """The version that the replays ran on."""
+    contended: bool = False
+    """Another process was busy on the GPU during the replays."""
 
     @property
     def spec(self) -> AdviseSpec:
@@ -73,7 +75,8 @@ def of_run(run: AdviseRun | TraceRun) -> Advice:
         return advise(AdviseSpec.of_trace(run))
     results = [result for result in run.results if not isinstance(result, NotReplayed)]
     advice = advise(run.spec, results, run.conditions.card if results else None)
-    return advice._replace(cublas=run.conditions.versions.get("cuBLAS", ""))
+    contended = any(reading.contended for reading in run.readings)
+    return advice._replace(cublas=run.conditions.versions.get("cuBLAS", ""), contended=contended)
 
 
 def advise(spec: AdviseSpec, results: Sequence[object] = (), measured_on: Card | None = None) -> Advice:
@@ -89,6 +92,15 @@ def advise(spec: AdviseSpec, results: Sequence[object] = (), measured_on: Card |
 
 
 def verdict(advice: Advice) -> str:
+    """Another process on the GPU comes first, since it changes every figure after it."""
+    if advice.account and advice.account.shared:
+        return f"{advice.account.shared.sentence}. {_first_change(advice)}"
+    if advice.contended:
+        return f"Another process was busy on the GPU during the replays, so savings may be off. {_first_change(advice)}"
+    return _first_change(advice)
+
+
+def _first_change(advice: Advice) -> str:
     top, name, program = advice.changes[0], subject(advice.spec), advice.program
     tried = trial_text.headline(advice.spec.trials) if advice.spec.trials else ""
     if top.evidence == "trial":

@@ -2,11 +2,13 @@
 
 import os
 import sys
+import textwrap
 from typing import Annotated
 
 import typer
 
 from gemmscope.core.wording import printable
+from gemmscope.present.tables import TERMINAL_COLUMNS
 from gemmscope.program.account import text
 from gemmscope.program.account.ledger import account_of
 from gemmscope.program.commands import running
@@ -19,6 +21,7 @@ from gemmscope.runs import store
 from gemmscope.terminal.execute import Output
 from gemmscope.terminal.output import (
     tolerating_a_closed_pipe,
+    warn,
     warn_if_named_csv,
 )
 
@@ -45,9 +48,12 @@ def trace(
             store.save(ran.run, output_path(output, 0))
             warn_if_named_csv(output, "JSON", remedy="run `gemmscope report` on it with --csv")
     finally:
+        account = account_of(ran.run)
         with tolerating_a_closed_pipe():
             print(f"\n{figures.as_text(ran.run)}")
-            if (account := account_of(ran.run)).steps.repeats:
-                print(printable(f"\n{text.sentence(account, program_name(ran.run.spec))}.\n\n{text.as_text(account)}"))
+            if account.steps.repeats:
+                step = textwrap.fill(f"{text.sentence(account, program_name(ran.run.spec))}.", TERMINAL_COLUMNS)
+                print(printable(f"\n{step}\n\n{text.as_text(account)}"))
+        warn([account.shared.caution] if account.shared else [])
         print(saved, file=sys.stderr)
     sys.exit(ran.status)

@@ -75,7 +75,7 @@ def run(
                 if while_running:
                     while_running(process, folder)
             limit.wait_for_stragglers()
-        terminated = bool(received - {signal.SIGINT})
+        ended_at, terminated = time.monotonic(), bool(received - {signal.SIGINT})
         # A program that --duration ends has not failed.
         code = 0 if limit.reached else process.returncode
         status = code if code >= 0 else 128 - code
@@ -85,7 +85,10 @@ def run(
             return Ran(spec, status, None, why.replace("recorded", f"recorded{skipped}", 1), terminated, limit.reached)
         trace = tracer.trace_from(processes, _ending(code), annotate and functools.partial(annotate, folder))
         conditions = tracer.conditions(trace.streams[trace.stream[0]].device, processes)
-    traced = TraceRun(created=datetime.now(UTC), spec=spec, results=(trace,), conditions=conditions, complete=True)
+        readings = (tracer.reading(conditions.card, processes, None if terminated else ended_at),)
+    traced = TraceRun(
+        created=datetime.now(UTC), spec=spec, results=(trace,), conditions=conditions, readings=readings, complete=True
+    )
     return Ran(spec, status, traced, terminated=terminated, out_of_time=limit.reached)
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from gemmscope.core.base import MeasurementError
 from gemmscope.gpu import cubins, libcupti
-from gemmscope.program.record import build, recording, tracer
+from gemmscope.program.record import build, bystanders, recording, tracer
 from gemmscope.program.record.recording import Kind, Recording
 from gemmscope.program.trace.spec import Trace
 
@@ -22,7 +22,7 @@ _CANNOT_START, _MULTIPLE_SUBSCRIBERS = -1, 39
 _recording = False
 _subscribed = False
 
-why_nothing, conditions = tracer.why_nothing, tracer.conditions
+why_nothing, conditions, block_reading = tracer.why_nothing, tracer.conditions, bystanders.after_block
 
 
 def watch() -> None:

@@ -8,11 +8,11 @@ from importlib import metadata
 from pathlib import Path
 
 from gemmscope.core.base import MeasurementError
-from gemmscope.core.conditions import Card, Conditions
+from gemmscope.core.conditions import Card, Conditions, Reading
 from gemmscope.core.version import __version__
 from gemmscope.core.wording import counted
 from gemmscope.gpu import libcupti
-from gemmscope.program.record import build, cost, functions, recording, timeline
+from gemmscope.program.record import build, bystanders, cost, functions, recording, timeline
 from gemmscope.program.record.recording import Recording
 from gemmscope.program.trace import builder
 from gemmscope.program.trace.builder import Timeline
@@ -122,6 +122,10 @@ def conditions(gpu: int, processes: Sequence[Recording]) -> Conditions:
         versions=_versions(busiest) | {"gemmscope": __version__},
         environment=device.environment(),
     )
+
+
+def reading(card: Card, processes: Sequence[Recording], ended_at: float | None) -> Reading:
+    return bystanders.after_program(card, {os.getpid(), *(process.pid for process in processes)}, ended_at)
 
 
 def _cards() -> list[Card]:

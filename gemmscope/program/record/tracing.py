@@ -42,11 +42,13 @@ class Recording:
             self._outcome = f"{why} A block covers this process only: `gemmscope trace` also follows its children."
             return
         trace = tracer.trace_from(processes, _ending(error))
+        conditions = tracer.conditions(trace.streams[trace.stream[0]].device, processes)
         self._outcome = TraceRun(
             created=datetime.now(UTC),
             spec=self._spec,
             results=(trace,),
-            conditions=tracer.conditions(trace.streams[trace.stream[0]].device, processes),
+            conditions=conditions,
+            readings=(tracer.block_reading(conditions.card),),
             complete=True,
         )
         saved.keep_and_tell(self._outcome)

@@ -22,6 +22,8 @@ class Called(NamedTuple):
     remarks: tuple[str, ...] = ()
     routine: str = ""
     """The library routine that it is a part of. Nobody can change such a GEMM."""
+    spent_us: float | None = None
+    """All its executions in the trace, the slow ones too."""
 
     @property
     def weight_us(self) -> float:
@@ -35,6 +37,16 @@ class Called(NamedTuple):
 def in_trace(trace: Trace) -> list[Called]:
     times = gemms.times(trace)
     return [
-        Called(traced.gemm, traced.executions, max(time_us, 0.001), round(in_a_row), traced.remarks, traced.routine)
-        for traced, time_us, in_a_row in zip(trace.gemms, times["time_us"], times["in_a_row"], strict=True)
+        Called(
+            traced.gemm,
+            traced.executions,
+            max(time_us, 0.001),
+            round(in_a_row),
+            traced.remarks,
+            traced.routine,
+            total_us,
+        )
+        for traced, time_us, in_a_row, total_us in zip(
+            trace.gemms, times["time_us"], times["in_a_row"], times["total_us"], strict=True
+        )
     ]

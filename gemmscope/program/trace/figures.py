@@ -14,6 +14,7 @@ from gemmscope.present.style import TENSOR_COLOURS, tensor_label
 from gemmscope.present.tables import Column, Table, readable
 from gemmscope.program.trace import frames, gemm_table, timeline_figure
 from gemmscope.program.trace import verdict as analysis
+from gemmscope.program.trace.called import in_trace
 from gemmscope.program.trace.gemms import unshaped_note
 from gemmscope.program.trace.spec import NO_GEMM, NO_ROUTINE, Trace, TraceRun
 from gemmscope.program.trace.verdict import verdict
@@ -77,7 +78,8 @@ def as_text(run: TraceRun) -> str:
     if trace.processes:
         parts.append(_leading(_process_table(trace), _PROCESSES_PRINTED))
     if trace.gemms:
-        parts.append(_leading(gemm_table.of_trace(run), _GEMMS_PRINTED))
+        note = gemm_table.order_note(run, in_trace(trace))
+        parts.append(f"{_leading(gemm_table.of_trace(run), _GEMMS_PRINTED)}\n{note}".rstrip())
     parts.append(_leading(Table(rows.drop(columns="Full name"), formats), _KERNELS_PRINTED))
     hint = ["`gemmscope advise` on the program or this trace says what to change"] if trace.gemms else []
     return printable("\n\n".join([*parts, "\n".join([*_details(run), *hint, provenance(run)])]))

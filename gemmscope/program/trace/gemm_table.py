@@ -18,6 +18,7 @@ from gemmscope.program.trace.spec import NO_GEMM, Trace, TraceRun
 
 LAYER_NUMBER = r"(?<=[._])\d+(?=\.|$)"
 """In a module's name."""
+_ROW_MAJOR = {"CuPy", "PyTorch", "JAX"}
 
 
 class Replayed(Protocol):
@@ -40,7 +41,9 @@ def table_of(
     frame = pd.DataFrame(_row(call, replays.get(call)) for call in called)
     if frame.empty:
         return Table(frame, {})
-    totals_us = frame["calls"] * frame["time_us"].astype(float)
+    # By the medians, a share would differ from that of the same kernels in the other tables.
+    spent_us = pd.Series([call.spent_us for call in called], dtype=float)
+    totals_us = spent_us.fillna(frame["calls"] * frame["time_us"].astype(float))
     whole_us = totals_us.sum()
     if run:
         trace = run.results[0]
@@ -66,6 +69,21 @@ def table_of(
         Column("conditions", "Replayed with"),
     ]
     return readable(frame.sort_values("share", ascending=False, kind="stable", ignore_index=True), columns)
+
+
+def order_note(run: TraceRun | None, called: Sequence[Called]) -> str:
+    """For a program that calls cuBLAS itself, and would not know its own arguments again. Otherwise empty."""
+    if not run or run.spec.profile or not _ROW_MAJOR.isdisjoint(run.conditions.versions):
+        return ""
+    own = (call.gemm for call in sorted(called, key=lambda call: -call.weight_us) if not call.routine)
+    if not (swapped := [gemm for gemm in own if gemm.m != gemm.n or gemm.layout != gemm.layout[::-1]]):
+        return ""
+    gemm = max(swapped, key=lambda gemm: (gemm.m != gemm.n, gemm.layout != gemm.layout[::-1]))
+    return (
+        "Sizes are row-major, which swaps cuBLAS's m with n, and transa with transb:\n"
+        f"{gemm.m}×{gemm.n}×{gemm.k} {gemm.layout} is a call with "
+        f"transa={gemm.layout[1]}, transb={gemm.layout[0]}, m={gemm.n}, n={gemm.m}, k={gemm.k}."
+    )
 
 
 def by_kernel(trace: Trace) -> pd.DataFrame:

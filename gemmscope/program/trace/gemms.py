@@ -55,6 +55,6 @@ def unshaped(trace: Trace) -> pd.Series:
 def unshaped_note(trace: Trace) -> Iterator[str]:
     lengths = unshaped(trace)
     if lengths.sum():
-        share = lengths.sum() / (lengths.sum() + times(trace)["total_us"].sum())
+        share = lengths.sum() / launches(trace)["length"].sum()
         names = some_of((short_name(trace.functions[function].name, 40) for function in lengths.index), 2)
-        yield f"No shape is known for {duration(lengths.sum())} ({percent(share)}) of the GEMM time, in {names}"
+        yield f"No shape is known for {names}: {duration(lengths.sum())}, or {percent(share)} of the GPU time"

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gemmscope.core.wording import call_label, counted, duration, listed, percent
+from gemmscope.program.trace import sharing
 from gemmscope.program.trace.frames import activity, busy, copies, launches, overlapped
 from gemmscope.program.trace.spec import NO_GEMM, Trace, TraceRun, TraceSpec
 
@@ -31,7 +32,8 @@ def verdict(run: TraceRun) -> str:
     trace = run.results[0]
     # A profiler trace has no SASS, and the names of cuBLAS's kernels say nothing of tensor cores.
     use = _time_in_gemms(run) if run.spec.profile and trace.gemms else _time_on_tensor_cores(run)
-    return " ".join(f"{sentence}." for sentence in (use, overlap(trace), *_copied(trace), *gaps_in(trace)))
+    warning = [shared.sentence] if (shared := sharing.of(run)) else []
+    return " ".join(f"{sentence}." for sentence in (*warning, use, overlap(trace), *_copied(trace), *gaps_in(trace)))
 
 
 def overlap(trace: Trace) -> str:

@@ -10,6 +10,7 @@ from gemmscope.program.account.ledger import account_of
 from gemmscope.program.advise import verdict
 from gemmscope.program.advise.spec import AdviseRun, AdviseSpec
 from gemmscope.program.trace.spec import Function, Origin
+from gemmscope.program.trace.verdict import verdict as trace_verdict
 from gemmscope.program.trials.results import StepTime, Trial, Trials
 from gemmscope.runs import report, saved, store
 from tests.example_runs import released
@@ -102,6 +103,16 @@ def test_a_long_gap_before_an_upload_is_data_loading_except_inside_a_solver(kern
     assert program.account().idle[cause] == pytest.approx(3000, rel=0.01)
 
 
+@pytest.mark.parametrize(("size", "held_us", "loading_us"), [(2**15, 4200, 0), (2**26, 0, 4600)])
+def test_an_upload_that_waits_longer_than_its_staging_is_held_up_and_no_data_loading(size, held_us, loading_us):
+    program = Program()
+    for _ in range(5):
+        program.launch([(NORM, 100), (GEMM, 100)]).pause(4599).copy("h2d", 3, size, pageable=True, queued=4200)
+        program.launch([(ADAM, 100)])
+    idle = program.account().idle
+    assert (idle["queued"], idle["data_loading"]) == pytest.approx((held_us, loading_us))
+
+
 def test_the_gaps_between_queued_kernels_are_not_laid_to_a_wait():
     program = Program(ahead=900)
     for _ in range(5):
@@ -127,6 +138,26 @@ def test_the_rate_of_a_step_counts_each_gemm_once():
     flop = 2 * 4096**3
     assert (account.tflops, account.parts["gemm"].tflops) == pytest.approx((flop / 500e6, flop / 249e6))
     assert account.peak.precision == "BF16" and account.rated_share == 1
+
+
+def test_a_kernel_with_tensor_instructions_is_a_matrix_kernel_whatever_its_name():
+    run = traces.program([("cublas:bf16:4096", 250), (None, 750)], steps=6)
+    gemm = run.results[0].functions[0]
+    functions = (gemm, gemm.model_copy(update={"name": "smooth(half*)", "library": ""}))
+    account = account_of(
+        run.model_copy(update={"results": (run.results[0].model_copy(update={"functions": functions}),)})
+    )
+    assert account.share("other") > 0.7 and "at least" in text.rate(account)
+    assert "FLOPs are known for 25% of the matrix kernels' time" in text.rate(account)
+
+
+@pytest.mark.parametrize(
+    ("gap_us", "ending"), [(0.01, "25% of the step"), (500, "12% of the step, and 25% of the whole trace's GPU time")]
+)
+def test_the_steps_tensor_core_share_comes_with_the_traces_where_they_differ(gap_us, ending):
+    run = traces.program([("cublas:bf16:4096", 249), (None, 750)], steps=6, gap_us=gap_us)
+    assert text.sentence(account_of(run), "train.py").endswith(f". Tensor-core kernels take {ending}")
+    assert "spent 25% of its" in trace_verdict(run)
 
 
 def test_a_step_that_was_also_timed_without_the_recorder_loses_idle_time_only():

@@ -35,8 +35,9 @@ class Program:
     def beside(self, name, length, stream=8):
         self._add("kernels", self.now, length, name=name, stream=stream, gpu=0)
 
-    def copy(self, kind, length):
-        self._add("copies", self.now, length, kind=kind, stream=7, gpu=0, bytes=4, pageable=False)
+    def copy(self, kind, length, size=4, pageable=False, queued=None):
+        launched = {} if queued is None else {"launched_ns": round(1000 * (self.now - queued))}
+        self._add("copies", self.now, length, kind=kind, stream=7, gpu=0, bytes=size, pageable=pageable, **launched)
         self.now += length
 
     def pause(self, length):

@@ -7,6 +7,7 @@ import pytest
 import gemmscope
 from gemmscope.cli import main
 from gemmscope.core.base import MeasurementError
+from gemmscope.core.conditions import Reading
 from gemmscope.program.record import tracing
 from gemmscope.runs import saved, store
 from tests.conftest import has_gpu
@@ -76,6 +77,15 @@ def test_modules_commands_and_children_are_traced(command, tmp_path):
 def test_sigterm_ends_the_program_and_keeps_its_trace(traced):
     done = traced("import time\nlaunch()\ntime.sleep(0.2)\nos.kill(os.getppid(), 15)\ntime.sleep(30)")
     assert done.returncode == 143 and "It ended with signal 15" in done.stdout
+
+
+def test_a_busy_neighbour_opens_the_verdict_and_is_saved(traced, monkeypatch, tmp_path):
+    monkeypatch.setattr(tracer, "reading", lambda *_: Reading(other_processes=1, contended=True))
+    done = traced("launch()")
+    assert done.stdout.lstrip().startswith(
+        "Another process was busy on the GPU, so these times are too long. script.py"
+    )
+    assert "Warning: For true times" in done.stderr and store.load(tmp_path / "run.json").readings[0].contended
 
 
 def test_a_script_without_kernels_is_told_so(traced):

@@ -14,13 +14,21 @@ import pytest
 
 from gemmscope.core.paths import APP_DIR
 from gemmscope.program.account.ledger import account_of
-from gemmscope.program.trace import pauses
+from gemmscope.program.trace import pauses, sharing
 from gemmscope.program.trace.called import in_trace
 from gemmscope.runs import store
 
 pytestmark = pytest.mark.gpu
 SCRIPTS = Path(__file__).with_name("traced")
 needs_transformers = pytest.mark.skipif(not importlib.util.find_spec("transformers"), reason="needs transformers")
+_NEIGHBOUR = """
+from gemmscope.gpu import timer
+step = timer.Step(timer.plain_stream(0), timer.spin(20_000))
+timer.warm([step])
+print(flush=True)
+for _ in range(6000):
+    timer.warm([step])
+"""
 
 
 @pytest.fixture
@@ -51,6 +59,19 @@ def test_a_program_behaves_as_it_does_alone(traced, habit, printed, calls):
     assert done.stderr.count("Traceback") == done.stderr.count("Exception ignored") == 0
     (gemm,) = in_trace(run.results[0])
     assert calls in (None, gemm.calls)
+
+
+@pytest.mark.alone
+def test_a_neighbour_is_named_while_it_is_busy_and_not_otherwise(traced):
+    done, run = traced(SCRIPTS / "habits.py", "joins")
+    assert not sharing.of(run) and "nother process" not in done.stdout, run.readings
+    with subprocess.Popen([sys.executable, "-c", _NEIGHBOUR], cwd=APP_DIR, stdout=subprocess.PIPE) as neighbour:
+        try:
+            neighbour.stdout.readline()
+            done, run = traced(SCRIPTS / "habits.py", "joins")
+        finally:
+            neighbour.kill()
+    assert run.readings[0].contended and "Another process was busy on the GPU" in done.stdout, run.readings
 
 
 @pytest.mark.alone

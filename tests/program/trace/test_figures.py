@@ -3,6 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from gemmscope.program.advise import text as advice_text
+from gemmscope.program.advise import verdict as advice
 from gemmscope.program.trace import figures
 from gemmscope.questions.compare import matching
 from gemmscope.runs import perfetto
@@ -54,3 +56,16 @@ def test_exports_and_comparison():
 @pytest.mark.parametrize(("script", "name"), [("", "a traced block"), ("The model.py", "The model.py")])
 def test_the_title_names_the_program_as_it_is_spelled(script, name):
     assert figures.title(traces.run(PAIR, script=script)).startswith(f"Trace of {name}, ")
+
+
+def test_a_native_program_is_shown_its_own_cublas_arguments():
+    run = traces.program([("cublas:f32:2048:layout=NN", 900), ("cublas:f64:1024x2048x512:layout=NT", 50)])
+    note = "1024×2048×512 NT is a call with transa=T, transb=N, m=2048, n=1024, k=512."
+    for versions, is_shown in (({}, True), ({"PyTorch": "2.11"}, False)):
+        run = run.model_copy(update={"conditions": run.conditions.model_copy(update={"versions": versions})})
+        assert (note in figures.as_text(run)) == (note in advice_text.as_text(advice.of_run(run))) == is_shown
+
+
+def test_gemms_without_a_shape_get_the_share_that_the_kernel_table_gives_them():
+    run = traces.run([("yes", 0, 0, 30), ("no", 0, 30, 100)])
+    assert "No shape is known for gemm<half>: 30.0 µs, or 30% of the GPU time" in figures.as_text(run)

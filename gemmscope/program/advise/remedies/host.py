@@ -126,12 +126,17 @@ class SharedGpu(Remedy):
     def changes(self, program: Program, measured: Measured) -> Iterator[Change]:
         idle_us = program.account.idle["queued"]
         if _idle_in_each_step(program, idle_us, 2 * _LEAST_SHARE):
+            action = "find what holds up the launched kernels"
+            why = (
+                "Either another process has the GPU, which also makes the other times here too long, or they wait for "
+                "an event of another GPU."
+            )
+            if program.account.shared and program.account.shared.is_sure:
+                action, why = "stop sharing the GPU", "The other process also interrupts kernels that have begun."
             yield Change(
                 self.key,
-                "find what holds up the launched kernels",
-                "Kernels wait for over a millisecond after their launch while this process runs nothing. Either "
-                "another process has the GPU, which also makes the other times here too long, or they wait for an "
-                "event of another GPU.",
+                action,
+                f"Kernels wait for over a millisecond after their launch while this process runs nothing. {why}",
                 how="`gemmscope monitor` lists the processes on each GPU. Run the program on a GPU of its own.",
                 at_stake_us=idle_us,
                 cause="launched kernels that could not start",
