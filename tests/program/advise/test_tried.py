@@ -36,10 +36,20 @@ def test_a_lower_precision_that_did_not_pay_points_at_the_odd_size(size, remedy,
     assert (f"{remedy} may pay after padding: GEMMs with rows of {size} elements" in said) == is_named
 
 
+def test_padding_is_not_blamed_where_cuda_graphs_show_that_the_gpu_waited_for_launches():
+    advice = advice_after([gemm("f32:4096x30522x512"), (p.ADD, 20)], "bf16", "slower")
+    trials = advice.spec.trials
+    times = {"before_ms": trials.baseline.ms, "after": StepTime(ms=trials.baseline.ms / 2, steps=4)}
+    graphs = Trial(remedy="cuda_graphs", title="CUDA graphs", outcome="kept", on=("cuda_graphs",), **times)
+    both = trials.model_copy(update={"trials": (*trials.trials, graphs)})
+    said = tried.as_text(advise(advice.spec.model_copy(update={"trials": both})))
+    assert "bf16 may pay on top of CUDA graphs" in said and "padding" not in said
+
+
 @pytest.mark.parametrize(("saved_ms", "is_explained"), [(0.05, False), (0.2, True)])
 def test_a_saving_larger_than_the_optimizers_kernels_is_explained(saved_ms, is_explained):
     advice = advice_after([gemm("f32:4096"), (ADAM, 100)], "fused_optimizer", "kept", saved_ms)
-    assert ("also saves time on the host" in " ".join(tried.as_text(advice).split())) == is_explained
+    assert ("The rest is time on the host" in " ".join(tried.as_text(advice).split())) == is_explained
 
 
 def test_a_picture_does_not_repeat_its_warnings():
