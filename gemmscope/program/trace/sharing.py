@@ -22,7 +22,6 @@ _KERNELS_IF_SEEN, _KERNELS_IF_UNSEEN = 2, 3
 _LEAST_STRETCH, _LEAST_HELD, _FEWEST_HELD = 0.05, 0.1, 5
 # A longer gap is start-up or a pause of the recorder, and would hide the loop.
 _LONGEST_GAP_US = 50_000
-# Collectives wait for other ranks.
 _WAITING = r"[nr]ccl|nvshmem|deep_ep|all_?reduce|barrier"
 
 
@@ -81,16 +80,20 @@ def _stretched(trace: Trace) -> Stretched:
         [rows["stream"], shape, rows["gemm"], shape.shift(fill_value=-1), shape.shift(-1, fill_value=-1)]
     )
     usual = alike.transform("median")
-    waits = pd.Series([function.name for function in trace.functions]).str.contains(_WAITING, case=False).to_numpy()
     is_long = (length > _STRETCHED * usual) & (length > usual + _SLICE_US) & (alike.transform("size") >= _FEWEST_ALIKE)
     # A first launch may fault its managed memory in.
-    long = rows[is_long & rows["function"].duplicated() & ~waits[rows["function"]]]
+    long = rows[is_long & rows["function"].duplicated() & ~_collectives(trace)[rows["function"]]]
     long = long[~_beside_own_work(trace, long)]
     is_usual = length < _UNDISTURBED * usual
     stands_alone = is_usual.shift(fill_value=True) & is_usual.shift(-1, fill_value=True)
     added_us = float((length - usual)[long.index].sum())
     kernels = long["function"][stands_alone[long.index]].nunique()
     return Stretched(len(long), added_us, added_us / (length.sum() or 1), kernels)
+
+
+def _collectives(trace: Trace) -> np.ndarray:
+    """For each function, whether it waits for other ranks."""
+    return pd.Series([function.name for function in trace.functions]).str.contains(_WAITING, case=False).to_numpy()
 
 
 def _beside_own_work(trace: Trace, long: pd.DataFrame) -> np.ndarray:
@@ -110,6 +113,9 @@ def _beside_own_work(trace: Trace, long: pd.DataFrame) -> np.ndarray:
 def _is_held_up(trace: Trace) -> bool:
     """Whether launched kernels often waited while the program ran nothing. With several GPUs they wait for events."""
     if not trace.queued_ns or trace.processes or len({stream.device for stream in trace.streams}) > 1:
+        return False
+    # A profiler's file holds one rank of a job, and so only one of its GPUs.
+    if _collectives(trace).any():
         return False
     rows = frames.activity(trace)
     # Copies may be staged first, a first launch loads its code, and a large graph is slow to launch.

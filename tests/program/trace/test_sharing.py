@@ -91,6 +91,15 @@ def test_launches_that_wait_for_the_gpu_show_a_neighbour_too():
     assert advice.of_run(with_readings(program.run(), IDLE)).changes[0].title == "Stop sharing the GPU"
 
 
+def test_one_rank_of_a_job_may_wait_for_the_other_gpus():
+    program = Program(ahead=2500)
+    for _ in range(12):
+        program.launch([(NORM, 100), (NCCL, 100)]).pause(1999).launch([(ADD, 100), (ADAM, 100)])
+    assert sharing.of(program.run()) is None
+    assert sharing.of(with_readings(program.run(), IDLE)) is None
+    assert sharing.of(with_readings(program.run(), BUSY)).is_sure
+
+
 def test_a_neighbour_during_the_replays_alone_is_in_the_verdict():
     run = with_readings(advised(traces.program(step(*head(50257)))), BUSY)
     assert advice.verdict(advice.of_run(run)).startswith(f"{SURE} during the replays, so savings may be off. Pad")
