@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page, expect, sync_playwright
 
 from tests.dashboard.driving import PAGES, serve, wait_until_drawn
 
@@ -22,6 +22,8 @@ def visit(tab: Page, url: str, size: tuple[int, int] = SCREENS[0]) -> None:
     tab.set_viewport_size({"width": size[0], "height": size[1]})
     tab.goto(url)
     wait_until_drawn(tab)
+    # Streamlit shows a placeholder until a control's script has loaded.
+    expect(tab.get_by_test_id("stSkeleton")).to_have_count(0, timeout=60_000)
 
 
 def save_summary(tab: Page, path: Path) -> None:

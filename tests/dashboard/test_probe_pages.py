@@ -75,4 +75,5 @@ def test_without_a_gpu_the_pages_open_on_recorded_runs(no_gpu, page, query, find
     app = open_page(page, **query)
     assert "Recorded on" in words(app.markdown)
     assert finding in verdict(app)
-    assert not app.warning
+    # A probe that fills the tensor cores can reach the power limit, and its recording then says so.
+    assert not [warning.value for warning in app.warning if "throttled by its power limit" not in warning.value]
