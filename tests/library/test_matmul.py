@@ -237,6 +237,6 @@ def test_timing_of_a_warm_call(torch):
     print(printed)
     microseconds = json.loads(printed)
     assert microseconds["float16"] < 20
-    # Three launches are mostly the driver's time, which depends on the host. On three hosts they took 20 to 25 µs,
+    # Three launches are mostly the driver's time, which depends on the host. On four hosts they took 20 to 25 µs,
     # and 1.26 to 1.29 times PyTorch's own call.
     assert microseconds["float32 by hybrid"] < 1.4 * microseconds["float32 by PyTorch"]
