@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from dashboard import gpus
+from dashboard import gpus, server
 from dashboard.browser import WEB_DIR
 
 _STARTING = "Starting gemmscope, which measures how GEMMs really run on a GPU's tensor cores and CUDA cores."
@@ -32,3 +32,4 @@ def show() -> None:
     if current.url_path != "monitor":
         monitor.leave()
     page.run(current.run, current.url_path, {other.url_path: other for other in pages})
+    server.hand_over()

@@ -1,7 +1,9 @@
 """What the web server has besides the pages. Every route lies behind the access rule."""
 
+import asyncio
 import contextlib
 import socket
+import threading
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -14,6 +16,10 @@ from dashboard import browser
 from dashboard.access.guard import Guard
 from dashboard.access.token import lasting_token
 
+# The loop may have ended meanwhile.
+_LONGEST_HAND_OVER_SECONDS = 10
+_loop: asyncio.AbstractEventLoop | None = None
+
 
 def parts() -> dict[str, Any]:
     """The keyword arguments of `st.App`."""
@@ -22,10 +28,25 @@ def parts() -> dict[str, Any]:
 
     @contextlib.asynccontextmanager
     async def lifespan(_app: st.App) -> AsyncIterator[None]:
+        global _loop
+        _loop = asyncio.get_running_loop()
         _print_links(token)
         yield
+        _loop = None
 
     return {"routes": routes, "middleware": [Middleware(Guard, token=token)], "lifespan": lifespan}
+
+
+def hand_over() -> None:
+    """Wait until the server has taken all that this drawing sent.
+
+    If a poll arrives just after a drawing has ended, Streamlit drops what it had not yet taken. That would be the
+    chart and the timer for the next poll, so the page would stand still.
+    """
+    if _loop:
+        taken = threading.Event()
+        _loop.call_soon_threadsafe(taken.set)
+        taken.wait(_LONGEST_HAND_OVER_SECONDS)
 
 
 def _print_links(token: str) -> None:

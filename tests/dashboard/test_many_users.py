@@ -78,6 +78,18 @@ def test_in_a_browser(browser, cli, fake_gpu, tmp_path, monkeypatch):
     assert all(earlier[2] <= later[1] for earlier, later in itertools.pairwise(points))
 
 
+@pytest.mark.browser
+def test_a_page_goes_on_when_a_poll_overtakes_the_end_of_its_drawing(browser, fake_gpu, tmp_path):
+    with serve("tests/fakes/late_poll_app.py", tmp_path) as url, browser.new_context() as context:
+        context.set_default_timeout(120_000)
+        tab = context.new_page()
+        with held_once_free(made_up.card().uuid):
+            tab.goto(f"{url}/throughput?series=cublas:f16&vary=N&m={SLOW}&spacing=A+list&sizes=1..20%2B1")
+            tab.get_by_text("Waiting: ").wait_for()
+        tab.wait_for_function("document.querySelector('.gemmscope-plot')?.data?.[0].x.length == 20")
+        assert tab.get_by_role("button", name="Copy image").is_visible()
+
+
 def held_once_free(uuid):
     held = contextlib.ExitStack()
     while True:
