@@ -132,7 +132,7 @@ def _as_fast(found: Sequence[Outcome], chosen: Outcome, tolerance: float) -> lis
 
 def _closer(found: Sequence[Outcome], chosen: Outcome) -> Outcome | None:
     """The fastest precision without further settings that is far more accurate and nearly as fast."""
-    plain = [one for one in distinct(found) if "," not in one.name and one.meets(_FAR_CLOSER * chosen.error)]
+    plain = [one for one in meeting(found, _FAR_CLOSER * chosen.error) if "," not in one.name]
     near = [one for one in plain if one is not chosen and one.time_us <= _NEARLY_AS_FAST * chosen.time_us]
     return fastest(near) if near else None
 
