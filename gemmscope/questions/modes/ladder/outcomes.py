@@ -134,8 +134,8 @@ def meeting(found: Sequence[Outcome], tolerance: float) -> list[Outcome]:
     return [outcome for outcome in distinct(found) if outcome.meets(tolerance)]
 
 
-def within(found: Sequence[Outcome], tolerance: float) -> Outcome | None:
-    candidates = meeting(found, tolerance)
+def within(found: Sequence[Outcome], tolerance: float | None) -> Outcome | None:
+    candidates = meeting(found, tolerance) if tolerance else []
     return fastest(candidates) if candidates else None
 
 

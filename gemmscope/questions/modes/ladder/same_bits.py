@@ -33,7 +33,7 @@ def across_batches(bits: Bits) -> str:
 
 def subject(run: ModesRun, found: Sequence[Outcome]) -> Outcome | None:
     """The setting whose bits the summary speaks of: the chosen one, or else the commonest."""
-    chosen = within(found, run.spec.tolerance) if run.spec.tolerance else None
+    chosen = within(found, run.spec.tolerance)
     candidates = (chosen, named(found, "BF16"), named(found, "FP16"), *found)
     return next((outcome for outcome in candidates if outcome and outcome.bits and not outcome.overflows), None)
 

@@ -82,7 +82,7 @@ def chart(run: ModesRun, cautions: Sequence[str]) -> go.Figure:
         )
         key = {"symbol": "square", "color": HIGHLIGHT, "size": 12}
         figure.add_scatter(name=f"Within {tolerance:g}", x=[None], y=[None], mode="markers", marker=key)
-    _label(figure, drawn, within(found, tolerance) if tolerance else None, axis, top)
+    _label(figure, drawn, within(found, tolerance), axis, top)
     ticks = {"tickvals": [*axis.ticks], "ticktext": [*map(text, axis.ticks.values())], "tickangle": 0}
     figure.update_xaxes(title="Relative error in norm (lower is better)", range=axis.range, tickfont_size=12, **ticks)
     figure.update_yaxes(title="TFLOP/s", range=[0, top])

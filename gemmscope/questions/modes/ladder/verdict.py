@@ -35,7 +35,7 @@ _FAR_CLOSER, _NEARLY_AS_FAST = 0.5, 1.1
 
 def verdict(run: ModesRun) -> str:
     found, tolerance = outcomes(run), run.spec.tolerance
-    chosen = within(found, tolerance) if tolerance else None
+    chosen = within(found, tolerance)
     sentences = [f"On {files(run)}, {_choice(found, chosen, tolerance) if tolerance else _errors(found)}."]
     if tolerance and chosen:
         sentences += [f"In PyTorch: `{usage.pytorch_line(chosen.gemm)}`.", *usage.pytorch_remarks(chosen.gemm)]
@@ -72,7 +72,7 @@ def speed(found: Sequence[Outcome], outcome: Outcome) -> str:
 
 def findings(run: ModesRun) -> list[str]:
     found = outcomes(run)
-    chosen = within(found, run.spec.tolerance) if run.spec.tolerance else None
+    chosen = within(found, run.spec.tolerance)
     hybrid, fp8 = named(found, "hybrid"), best_fp8(found, chosen)
     changing = [outcome for outcome in shown(found) if outcome.bits and not outcome.keeps_bits]
     subject = same_bits.subject(run, found)
@@ -93,7 +93,7 @@ def findings(run: ModesRun) -> list[str]:
 def cautions(run: ModesRun) -> list[str]:
     found, tolerance = outcomes(run), run.spec.tolerance
     said = []
-    chosen = within(found, tolerance) if tolerance else None
+    chosen = within(found, tolerance)
     if tolerance and chosen and (typical := _least_error_of_half(chosen)) > tolerance:
         said.append(
             f"A few large elements dominate the norm: in {in_a_sentence(chosen.name)}, "
