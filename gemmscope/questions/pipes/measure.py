@@ -10,8 +10,9 @@ from gemmscope.gpu.current import current
 from gemmscope.probes.spec import Clocked, Trial
 from gemmscope.questions.pipes import trials as pipe_trials
 from gemmscope.questions.pipes.instructions import INSTRUCTIONS, Kind
+from gemmscope.questions.pipes.mixes import lies_between, mixes
 from gemmscope.questions.pipes.rates import intervals
-from gemmscope.questions.pipes.spec import MOST_FMAS, PLACEMENT_NAMES, Alone, Mixed, PipesRun, Placement
+from gemmscope.questions.pipes.spec import PLACEMENT_NAMES, Alone, Mixed, PipesRun, Placement
 from gemmscope.questions.pipes.trials import CHAINS, SOURCE, WARPS, Blend
 
 # Compiling one takes a tenth of a second, and other tabs wait for a point.
@@ -55,14 +56,24 @@ def points(run: PipesRun) -> list[Single | Blends]:
     if run.spec.part == "rates" or len(kinds) < 2:
         return singles
     if run.spec.part == "mix":
-        groups = [
-            pipe_trials.mix_blends(kinds[0], kinds[1], placement)[start : start + _MIXES_PER_POINT]
-            for placement in get_args(Placement)
-            for start in range(0, MOST_FMAS + 1, _MIXES_PER_POINT)
-        ]
+        placed = (pipe_trials.mix_blends(kinds[0], kinds[1], placement) for placement in get_args(Placement))
+        groups = [group for blends in placed for group in _in_points(blends)]
     else:
         groups = [pipe_trials.pair_blends({kind: own[kind] for kind in pair}) for pair in combinations(kinds, 2)]
+        groups += [
+            group for tried in _undecided(run, groups) for group in _in_points(pipe_trials.skipped_blends(tried))
+        ]
     return singles + [Blends(blends=tuple(group)) for group in groups]
+
+
+def _in_points(blends: list[Blend]) -> list[list[Blend]]:
+    return [blends[start : start + _MIXES_PER_POINT] for start in range(0, len(blends), _MIXES_PER_POINT)]
+
+
+def _undecided(run: PipesRun, groups: list[list[Blend]]) -> list[list[Blend]]:
+    """Judged by these mixes alone, so that later results leave the list of points as it is."""
+    totals = {Blend(mix.result.kinds, mix.result.counts, mix.result.placement): mix.total for mix in mixes(run)}
+    return [group for group in groups if lies_between(max(totals.get(blend, 0) for blend in group))]
 
 
 def measure(point: Single | Blends) -> list[Alone] | list[Mixed]:

@@ -1,6 +1,7 @@
 """The probes that measure an instruction alone, and two together."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -57,6 +58,12 @@ def pair_blends(intervals: dict[Kind, float]) -> list[Blend]:
         for placement in ratios
         for ratio in ratios[placement]
     ]
+
+
+def skipped_blends(tried: Sequence[Blend]) -> list[Blend]:
+    """The whole ratios in one warp that a pair's mixes passed over. The compiler orders each of them differently."""
+    most = max(blend.counts[1] // blend.counts[0] for blend in tried if blend.placement == "interleaved")
+    return [blend for blend in mix_blends(*tried[0].kinds, "interleaved")[1 : most + 1] if blend not in tried]
 
 
 def _octave(value: float) -> int:

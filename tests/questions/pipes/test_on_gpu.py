@@ -15,7 +15,10 @@ def measured(part, *kinds):
     return simulated.run(PipesSpec.parse(part, kinds), (9, 0), measure)
 
 
-@pytest.mark.parametrize(("kinds", "sharing"), [(("hmma", "ffma"), "separate"), (("dmma", "dfma"), "shared")])
+@pytest.mark.parametrize(
+    ("kinds", "sharing"),
+    [(("hmma", "ffma"), "separate"), (("wgmma", "ffma"), "separate"), (("dmma", "dfma"), "shared")],
+)
 def test_known_pairs_come_out_right_twice(kinds, sharing):
     [first], [second] = (pairs(measured("pairs", *kinds)).values() for _ in range(2))
     assert first.sharing == second.sharing == sharing

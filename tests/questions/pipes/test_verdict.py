@@ -8,8 +8,9 @@ from gemmscope.core.base import MeasurementError
 from gemmscope.probes.timestamps import STAMP, span
 from gemmscope.questions.pipes import figures, mixes, rates, trials
 from gemmscope.questions.pipes.instructions import INSTRUCTIONS
+from gemmscope.questions.pipes.measure import Single
 from gemmscope.questions.pipes.mixes import Mix, judge
-from gemmscope.questions.pipes.spec import Mixed, PipesRun, PipesSpec
+from gemmscope.questions.pipes.spec import Alone, Mixed, PipesRun, PipesSpec
 from gemmscope.runs import store
 from tests.fakes import loops, made_up, simulated
 
@@ -106,6 +107,26 @@ def test_the_matrix_finds_the_pipes_of_a_made_up_gpu():
         frozenset({"TF32 MMA", "HMMA"}): "shared",
         frozenset({"HFMA2", "FFMA"}): "inconclusive",
     }
+
+
+@pytest.mark.parametrize(("usual", "sharing"), [(1.0, "shared"), (1.13, "separate"), (1.5, "separate")])
+def test_only_an_undecided_pair_is_tried_at_every_ratio(usual, sharing):
+    own = {"wgmma": 64, "ffma": 1}
+
+    def measure(point):
+        if isinstance(point, Single):
+            return [Alone(kind=point.kind, chains=8, warps=4, clocks=[own[point.kind]], clock_mhz=1500)]
+        totals = {blend: 1.22 if blend.counts == (1, 15) else usual for blend in point.blends}
+        return [
+            Mixed(**blend._asdict(), clocks=[(64 + blend.counts[1]) / total], clock_mhz=1500)
+            for blend, total in totals.items()
+        ]
+
+    run = simulated.run(PipesSpec.parse("pairs", ["ffma", "wgmma"]), measure_point=measure)
+    [pair] = mixes.pairs(run).values()
+    ratios = [mix.result.counts[1] for mix in mixes.by_placement(run)["interleaved"]]
+    assert pair.sharing == sharing
+    assert ratios == ([*range(1, 33), 48] if usual == 1.13 else [8, 12, 16, 20, 24, 32, 48])
 
 
 @pytest.mark.parametrize("part", ["rates", "pairs"])
