@@ -10,13 +10,15 @@ from gemmscope.gpu.current import current
 from gemmscope.probes.spec import Clocked, Trial
 from gemmscope.questions.pipes import trials as pipe_trials
 from gemmscope.questions.pipes.instructions import INSTRUCTIONS, Kind
-from gemmscope.questions.pipes.mixes import lies_between, mixes
+from gemmscope.questions.pipes.mixes import SHARED_UP_TO, mixes
 from gemmscope.questions.pipes.rates import intervals
 from gemmscope.questions.pipes.spec import PLACEMENT_NAMES, Alone, Mixed, PipesRun, Placement
 from gemmscope.questions.pipes.trials import CHAINS, SOURCE, WARPS, Blend
 
 # Compiling one takes a tenth of a second, and other tabs wait for a point.
 _MIXES_PER_POINT = 11
+# A pair's best sum below this is too near the limit for separate pipes to rest on a few ratios.
+_CLEARLY_SEPARATE = 1.2
 
 
 class Single(Frozen):
@@ -73,7 +75,9 @@ def _in_points(blends: list[Blend]) -> list[list[Blend]]:
 def _undecided(run: PipesRun, groups: list[list[Blend]]) -> list[list[Blend]]:
     """Judged by these mixes alone, so that later results leave the list of points as it is."""
     totals = {Blend(mix.result.kinds, mix.result.counts, mix.result.placement): mix.total for mix in mixes(run)}
-    return [group for group in groups if lies_between(max(totals.get(blend, 0) for blend in group))]
+    return [
+        group for group in groups if SHARED_UP_TO < max(totals.get(blend, 0) for blend in group) < _CLEARLY_SEPARATE
+    ]
 
 
 def measure(point: Single | Blends) -> list[Alone] | list[Mixed]:

@@ -97,17 +97,14 @@ def pairs(run: PipesRun) -> dict[frozenset[Kind], Pair]:
     return {kinds: judge(tried) for kinds, tried in grouped.items()}
 
 
-def lies_between(total: float) -> bool:
-    # The rule applies to the number that is shown.
-    return SHARED_UP_TO < round(total, 2) < SEPARATE_FROM
-
-
 def judge(tried: Sequence[Mix]) -> Pair:
     best = max(tried, key=lambda mix: mix.total)
-    if lies_between(best.total):
-        return Pair(best, "inconclusive", f"the best sum lies between {SHARED_UP_TO} and {SEPARATE_FROM}")
-    if round(best.total, 2) >= SEPARATE_FROM:
+    # The rule applies to the number that is shown.
+    total = round(best.total, 2)
+    if total >= SEPARATE_FROM:
         return Pair(best, "separate", f"the best sum is {SEPARATE_FROM} or more")
+    if total > SHARED_UP_TO:
+        return Pair(best, "inconclusive", f"the best sum lies between {SHARED_UP_TO} and {SEPARATE_FROM}")
     if best.slots >= SLOTS_FULL_FROM:
         return Pair(best, "inconclusive", "the issue slots were full")
     # A starved kind does its work after the other, which also sums to 1. In one warp neither can be left behind.

@@ -109,7 +109,9 @@ def test_the_matrix_finds_the_pipes_of_a_made_up_gpu():
     }
 
 
-@pytest.mark.parametrize(("usual", "sharing"), [(1.0, "shared"), (1.13, "separate"), (1.5, "separate")])
+@pytest.mark.parametrize(
+    ("usual", "sharing"), [(1.0, "shared"), (1.13, "separate"), (1.16, "separate"), (1.5, "separate")]
+)
 def test_only_an_undecided_pair_is_tried_at_every_ratio(usual, sharing):
     own = {"wgmma": 64, "ffma": 1}
 
@@ -126,7 +128,7 @@ def test_only_an_undecided_pair_is_tried_at_every_ratio(usual, sharing):
     [pair] = mixes.pairs(run).values()
     ratios = [mix.result.counts[1] for mix in mixes.by_placement(run)["interleaved"]]
     assert pair.sharing == sharing
-    assert ratios == ([*range(1, 33), 48] if usual == 1.13 else [8, 12, 16, 20, 24, 32, 48])
+    assert ratios == ([*range(1, 33), 48] if 1 < usual < 1.2 else [8, 12, 16, 20, 24, 32, 48])
 
 
 @pytest.mark.parametrize("part", ["rates", "pairs"])
