@@ -5,6 +5,7 @@ from gemmscope.core.wording import duration, listed, some_of
 from gemmscope.program.advise.verdict import Advice
 from gemmscope.program.shapes import padding
 from gemmscope.program.trials import text
+from gemmscope.program.trials.plan import COMPILING
 from gemmscope.program.trials.results import Trial, Trials
 
 # Of the step. Unaligned GEMMs that take less cannot undo what a lower precision gains elsewhere.
@@ -16,19 +17,15 @@ def as_text(advice: Advice, *, with_cautions: bool = True) -> str:
     """Empty where there were no trials."""
     if not (trials := advice.spec.trials):
         return ""
-    in_vain = [trial for trial in trials.trials if trial.lowers_precision and trial.outcome in ("slower", "no_gain")]
-    reasons = _waiting_for_launches(trials, in_vain) or _odd_sizes(advice, in_vain), _more_than_the_optimizer(advice)
+    reasons = _odd_sizes(advice, _lowered_in_vain(trials)), _more_than_the_optimizer(advice)
     return text.as_text(trials, [*filter(None, reasons)], with_cautions=with_cautions)
 
 
-def _waiting_for_launches(trials: Trials, in_vain: list[Trial]) -> str:
-    """Where the host sets the pace, no faster GEMM shortens the step, padded or not."""
-    if not (in_vain and trials.everything and "cuda_graphs" in trials.everything.on):
-        return ""
-    return (
-        f"{listed([trial.title for trial in in_vain])} may pay on top of CUDA graphs: without them the GPU waits "
-        "for launches, and faster GEMMs gain nothing"
-    )
+def _lowered_in_vain(trials: Trials) -> list[Trial]:
+    """Before compiling was kept the host may have set the pace, and then no faster GEMM gains, padded or not."""
+    compiled = set(trials.everything.on if trials.everything else ()).intersection(COMPILING)
+    lowered = (trial for trial in trials.trials if trial.lowers_precision and compiled.issubset(trial.on))
+    return [trial for trial in lowered if trial.outcome in ("slower", "no_gain")]
 
 
 def _odd_sizes(advice: Advice, in_vain: list[Trial]) -> str:

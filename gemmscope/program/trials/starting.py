@@ -52,6 +52,7 @@ class Progress:
 
 def _line(event: Event, so_far: list[Event]) -> str:
     series = " with the precision unchanged" if event.get("series") == "same_precision" else ""
+    series += " again" if event.get("again") else ""
     if event["event"] == "found":
         return f"A step ends with {event['step']}."
     if event["event"] == "baseline" and event["stage"] != "so far":

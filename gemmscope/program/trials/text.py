@@ -109,7 +109,9 @@ def _table(trials: Trials) -> str:
         members = [trial for trial in tried if trial.series == series]
         if members and series == "same_precision":
             rows.append(("Again, with the precision unchanged:", "", "", "", ""))
-        rows += (_row(f"+ {name(trials, trial)}", trial) for trial in members)
+        for place, trial in enumerate(members):
+            again = ", again" if any(earlier.remedy == trial.remedy for earlier in members[:place]) else ""
+            rows.append(_row(f"+ {name(trials, trial)}{again}", trial))
     width = max(len(row[0]) for row in rows)
     return "\n".join(f"  {a:<{width}}  {b:>11}  {c:>8}  {d:>13}  {e}".rstrip() for a, b, c, d, e in rows)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gemmscope.program.advise import text, tried
+from gemmscope.program.advise import figures, text, tried
 from gemmscope.program.advise.spec import AdviseSpec
 from gemmscope.program.advise.verdict import advise
 from gemmscope.program.trials.results import StepTime, Trial, Trials
@@ -36,14 +36,19 @@ def test_a_lower_precision_that_did_not_pay_points_at_the_odd_size(size, remedy,
     assert (f"{remedy} may pay after padding: GEMMs with rows of {size} elements" in said) == is_named
 
 
-def test_padding_is_not_blamed_where_cuda_graphs_show_that_the_gpu_waited_for_launches():
+@pytest.mark.parametrize("again", ["kept", "no_gain", "not_reached"])
+def test_with_cuda_graphs_only_the_trial_on_top_of_them_counts(again):
     advice = advice_after([gemm("f32:4096x30522x512"), (p.ADD, 20)], "bf16", "slower")
     trials = advice.spec.trials
-    times = {"before_ms": trials.baseline.ms, "after": StepTime(ms=trials.baseline.ms / 2, steps=4)}
+    half = StepTime(ms=trials.baseline.ms / 2, steps=4)
+    times = {"before_ms": trials.baseline.ms, "after": half}
     graphs = Trial(remedy="cuda_graphs", title="CUDA graphs", outcome="kept", on=("cuda_graphs",), **times)
-    both = trials.model_copy(update={"trials": (*trials.trials, graphs)})
-    said = tried.as_text(advise(advice.spec.model_copy(update={"trials": both})))
-    assert "bf16 may pay on top of CUDA graphs" in said and "padding" not in said
+    after = {"kept": StepTime(ms=half.ms / 2, steps=4), "no_gain": half}.get(again)
+    second = {"outcome": again, "on": ("cuda_graphs", "bf16"), "before_ms": half.ms, "after": after}
+    every = (*trials.trials, graphs, trials.trials[0].model_copy(update=second))
+    advice = advise(advice.spec.model_copy(update={"trials": trials.model_copy(update={"trials": every})}))
+    assert ("bf16 may pay after padding" in tried.as_text(advice)) == (again == "no_gain")
+    assert figures.table_of(advice).iloc[:, 0].str.startswith("Not kept: bf16").sum() == (again != "kept")
 
 
 @pytest.mark.parametrize(("saved_ms", "is_explained"), [(0.05, False), (0.2, True)])

@@ -111,6 +111,7 @@ def test_compiled_dropout_has_no_figure_and_the_total_is_of_the_other_remedies()
     found = moved(NOISES["nn.Dropout"], [BF16], [BF16, COMPILE])
     assert (found.output_change, found.uncompared) == (None, "compiled")
     assert found.total_output_change == pytest.approx(moved(NOISES["nn.Dropout"], (), [BF16]).output_change)
+    assert moved(NOISES["nn.Dropout"], [COMPILE], [COMPILE, BF16]) == found
     assert moved(NOISES["nn.Dropout"], (), [COMPILE]).total_output_change is None
     assert moved(lambda net, x: x, (), [COMPILE]) == (0, 0, False, "")
 

@@ -22,4 +22,16 @@ def test_it_counts_down_to_the_last_trial_where_all_are_kept():
 
 
 def test_there_is_no_second_series_once_the_lower_precisions_are_dropped():
-    assert still_possible(reports(("tf32", "everything", "slower"))) == ["fused_optimizer", "compile", "cuda_graphs"]
+    assert still_possible(reports(("tf32", "everything", "nan"))) == ["fused_optimizer", "compile", "cuda_graphs"]
+
+
+def test_bf16_may_be_tried_again_after_the_second_series_of_tf32():
+    both = PLAN | {"remedies": [*PLAN["remedies"], {"remedy": "bf16", "lowers_precision": True}]}
+    assert still_possible([both])[-3:] == ["cuda_graphs", "cuda_graphs", "again"]
+    assert "again" not in still_possible([both, {"event": "trial", "remedy": "bf16", "outcome": "kept"}])
+
+
+def test_a_precision_that_gained_nothing_may_be_the_last_trial():
+    so_far = reports(("tf32", "everything", "slower"), ("compile", "everything", "kept"))
+    assert still_possible(so_far) == ["cuda_graphs", "again"]
+    assert still_possible([*so_far, {"event": "trying", "remedy": "tf32", "again": True}]) == []

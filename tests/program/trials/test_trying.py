@@ -72,6 +72,17 @@ def test_the_trial_of_tf32_does_not_rule_out_that_of_hybrid(tmp_path):
     assert "tf32" in trials.everything.on and "TF32" not in hybrid.detail
 
 
+def test_bf16_is_tried_again_once_compiling_has_ended_the_wait_for_launches(tmp_path):
+    run(tmp_path, PACED, 1000, "launches", "dropout", compile_limit=60)
+    trials = reading.trials(reports(tmp_path))
+    assert [trial.outcome for trial in trials.trials if trial.remedy == "bf16"] == ["no_gain", "kept"]
+    assert [trial.remedy for trial in trials.waterfall] == ["compile", "bf16"]
+    totals = trials.baseline.ms, trials.same_precision.after.ms, trials.everything.after.ms
+    assert totals == pytest.approx((150, 100, 75), abs=12 if torch.version.cuda else 0.01)
+    assert 1e-4 < trials.everything.total_output_change < 0.05
+    assert "+ bf16 autocast, again" in text.as_text(trials)
+
+
 def test_nan_never_reaches_the_weights_and_results_survive_a_crash(tmp_path):
     done = run(tmp_path, PACED, 1000, "nan", "nan_gradients", "crash", compile_limit=NO_TIME)
     assert done.returncode == -6, done.stderr

@@ -50,7 +50,8 @@ class Comparison:
             if self._is_random and len(eager_on) < len(on):
                 # A compiled kernel has its dropout built in, and a second one without it would double the wait.
                 self._uncompared = "compiled"
-                self._after = self._before if eager_on else None
+                if eager_on:
+                    self._after = self._before if eager_on == eager_before else self._under(eager_on)
             elif self._is_random:
                 self._after = self._under(on)
         except randomness.DrawsUnseen:

@@ -44,6 +44,8 @@ class Series:
     def __init__(self, name: str, baseline: Timing, gpu_is_behind: bool) -> None:
         self.name, self.best, self.gpu_is_behind = name, baseline, gpu_is_behind
         self.kept: list[Remedy] = []
+        self.in_vain: list[Remedy] = []
+        """Those that worked, and gained nothing."""
         self.host_paced_the_compiled_step = False
 
 
@@ -93,10 +95,18 @@ class _Trials:
             same = Series("same_precision", self._baseline, baseline.gpu_is_behind)
             if lowered := any(remedy.lowers_precision for remedy in everything.kept):
                 yield from self._keep_the_precision(same, everything.kept)
-            # These go last, since the script itself raises if it holds on to an output that a graph overwrites.
+            # These go late, since the script itself raises if it holds on to an output that a graph overwrites.
             yield from self._consider(everything, CUDA_GRAPHS)
             if lowered and CUDA_GRAPHS in everything.kept:
                 yield from self._consider(same, CUDA_GRAPHS)
+            yield from self._lower_the_precision_again(everything)
+
+    def _lower_the_precision_again(self, series: Series) -> Script:
+        """Faster GEMMs gain nothing while the GPU waits for launches, which compiling may have ended."""
+        lowering = [remedy for remedy in series.in_vain if remedy.lowers_precision]
+        if lowering and BF16 not in series.kept and any(remedy.compiles for remedy in series.kept):
+            # Each costs a compilation, so only the lowest precision is tried.
+            yield from self._try(series, lowering[-1:], {**_describe(lowering[-1]), "again": True})
 
     def _keep_the_precision(self, series: Series, kept: Sequence[Remedy]) -> Script:
         if eager := [remedy for remedy in kept if not (remedy.lowers_precision or remedy.compiles)]:
@@ -123,7 +133,8 @@ class _Trials:
             return
         on = [remedy for remedy in series.kept if not (remedy.compiles and CUDA_GRAPHS in added)] + added
         trial = {**described, "series": series.name, "on": [remedy.key for remedy in on], "before_ms": series.best.ms}
-        self._channel.send("trying", **trial, compiles=self._program.is_compiled or added[0].compiles)
+        compiles = self._program.is_compiled or any(remedy.compiles for remedy in on)
+        self._channel.send("trying", **trial, compiles=compiles)
         breaks, attempt = dynamo.graph_breaks(), self._board.begin(on, series.kept)
         after, failure, gpu_is_behind = yield from self._stopwatch.measure(attempt, series.best)
         if failure or not after:
@@ -151,6 +162,8 @@ class _Trials:
         )
         if outcome == "kept":
             series.kept, series.best, series.gpu_is_behind = on, after, gpu_is_behind
+        else:
+            series.in_vain += added
 
     def _verdict(self, series: Series, after: Timing) -> Generator[None, Step, tuple[str, str]]:
         """The outcome, and the reason where the two times alone suggest another."""

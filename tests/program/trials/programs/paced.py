@@ -27,6 +27,24 @@ else:
     pass_time = time.sleep
 
 
+compiled_calls = []
+
+
+def compile_at_once(mode):
+    def wrap(forward):
+        def compiled(x):
+            compiled_calls.append(mode)
+            return forward(x)
+
+        return compiled
+
+    return wrap
+
+
+if "launches" in FAULTS:
+    torch.compile = compile_at_once
+
+
 class Poison(torch.autograd.Function):
     @staticmethod
     def forward(context, x):
@@ -65,6 +83,8 @@ def seconds(net, optimizer):
         os.abort()
     if fused and "end" in FAULTS:
         sys.exit()
+    if "launches" in FAULTS and not compiled_calls:
+        return 0.3
     return 0.2 - 0.04 * tf32 - 0.05 * bf16 - 0.06 * channels_last + 0.06 * fused
 
 
@@ -81,6 +101,7 @@ def main():
     try:
         for _ in range(int(sys.argv[1])):
             began = time.perf_counter()
+            compiled_calls.clear()
             loss = nn.functional.mse_loss(model(x), x.flatten(1)[:, :64])
             loss.backward()
             assert loss.isfinite() and net.body[1].running_mean.isfinite().all()
