@@ -20,8 +20,9 @@ CUDA_CORES = ("fp32", "fp64", "fp16")
 _IDLE_BELOW, _KEPT_BUSY_FROM = 2, 70
 _FEW_SMS_SHARE = 0.5
 _ARITHMETIC_FROM, _MEMORY_FROM = 30, 60
-# A kernel with one scalar load a thread, such as CuPy's elementwise ones, reaches only half of an H100's DRAM peak.
-_ONLY_MEMORY_FROM, _ONLY_MEMORY_RATIO = 35, 5
+# A kernel with one scalar load a thread, such as CuPy's elementwise ones, waits for DRAM's latency.
+# It reaches 50% of an H100's DRAM peak, and 35% of an H200's.
+_ONLY_MEMORY_FROM, _ONLY_MEMORY_RATIO = 25, 5
 # A state that lasts less is a part of a step, not a phase of the program.
 PHASE_SECONDS = 0.9
 _STALL_SHARE, _STEADY_SHARE = 0.25, 0.8
@@ -149,7 +150,9 @@ def state_of(mean: Means) -> State:
         return "launch" if sm < _FEW_SMS_SHARE * busy else "waiting"
     cuda = mean[busiest_cuda_cores(mean)]
     arithmetic = max(tensor, cuda)
-    if dram >= max(_MEMORY_FROM, 2 * arithmetic) or dram >= max(_ONLY_MEMORY_FROM, _ONLY_MEMORY_RATIO * arithmetic):
+    # Addresses take integer instructions too, so those count only where they lead.
+    only_memory = dram >= max(_ONLY_MEMORY_FROM, _ONLY_MEMORY_RATIO * arithmetic) and not mean["integer"] > dram
+    if only_memory or dram >= max(_MEMORY_FROM, 2 * arithmetic):
         return "memory"
     if tensor >= _ARITHMETIC_FROM and not cuda > tensor:
         return "tensor"
