@@ -23,6 +23,8 @@ _ARITHMETIC_FROM, _MEMORY_FROM = 30, 60
 # A kernel with one scalar load a thread, such as CuPy's elementwise ones, waits for DRAM's latency.
 # It reaches 50% of an H100's DRAM peak, and 35% of an H200's.
 _ONLY_MEMORY_FROM, _ONLY_MEMORY_RATIO = 25, 5
+# Its addresses alone keep the integer pipe 35% active.
+_INTEGER_WORK_FROM = 60
 # A state that lasts less is a part of a step, not a phase of the program.
 PHASE_SECONDS = 0.9
 _STALL_SHARE, _STEADY_SHARE = 0.25, 0.8
@@ -150,8 +152,8 @@ def state_of(mean: Means) -> State:
         return "launch" if sm < _FEW_SMS_SHARE * busy else "waiting"
     cuda = mean[busiest_cuda_cores(mean)]
     arithmetic = max(tensor, cuda)
-    # Addresses take integer instructions too, so those count only where they lead.
-    only_memory = dram >= max(_ONLY_MEMORY_FROM, _ONLY_MEMORY_RATIO * arithmetic) and not mean["integer"] > dram
+    integer_work = mean["integer"] >= _INTEGER_WORK_FROM
+    only_memory = dram >= max(_ONLY_MEMORY_FROM, _ONLY_MEMORY_RATIO * arithmetic) and not integer_work
     if only_memory or dram >= max(_MEMORY_FROM, 2 * arithmetic):
         return "memory"
     if tensor >= _ARITHMETIC_FROM and not cuda > tensor:

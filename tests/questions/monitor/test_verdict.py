@@ -18,7 +18,7 @@ def verdict(*parts, **fields):
         (SGEMM, "runs on CUDA cores: FP32 77%", True),
         (ELEMENTWISE, "is memory-bound: DRAM runs at 89%", True),
         (ELEMENTWISE | {"dram": 50, "tensor": 1}, "is memory-bound: DRAM runs at 50%", True),
-        (ELEMENTWISE | {"dram": 34, "tensor": 1, "integer": 15}, "is memory-bound: DRAM runs at 34%", True),
+        (ELEMENTWISE | {"dram": 34, "tensor": 1, "integer": 36}, "is memory-bound: DRAM runs at 34%", True),
         (ELEMENTWISE | {"dram": 40, "integer": 70}, "is busy with no unit near its peak", True),
         (ELEMENTWISE | {"dram": 15}, "is busy with no unit near its peak", True),
         (ELEMENTWISE | {"dram": 50, "fp32": 20}, "is busy with no unit near its peak", True),
