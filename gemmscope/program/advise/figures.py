@@ -13,7 +13,6 @@ from gemmscope.program.advise.spec import AdviseRun, Replayed
 from gemmscope.program.advise.verdict import Advice
 from gemmscope.program.trials import text as trial_text
 
-_UNTRIED = ("not_applicable", "not_reached")
 _COLUMNS = ["change", "gemms", "saved_us", "share_percent", "saved_ms_per_step", "step_ms_after", "evidence"]
 
 traced, title, slices, summary = picture.traced, picture.title, picture.slices, picture.summary
@@ -43,7 +42,7 @@ def table_of(advice: Advice) -> pd.DataFrame:
         for change in advice.changes
     ]
     tried = advice.spec.trials.trials if advice.spec.trials else ()
-    latest = {trial.remedy: trial for trial in tried if trial.series == "everything" and trial.outcome not in _UNTRIED}
+    latest = {trial.remedy: trial for trial in tried if trial.series == "everything" and trial.was_tried}
     rows += [
         (f"Not kept: {trial.title} ({trial_text.outcome(trial)})", 0, None, None, None, None, "trial")
         for trial in latest.values()

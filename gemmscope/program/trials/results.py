@@ -59,6 +59,10 @@ class Trial(Frozen):
     """The same for all of `on`."""
 
     @property
+    def was_tried(self) -> bool:
+        return self.outcome not in ("not_applicable", "not_reached")
+
+    @property
     def saved_ms(self) -> float:
         return self.before_ms - self.after.ms if self.before_ms and self.after else 0
 

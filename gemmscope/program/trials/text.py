@@ -104,7 +104,7 @@ def _table(trials: Trials) -> str:
         ("", "ms a step", "peak GiB", "outputs moved", ""),
         ("As it is", _with_error(trials.baseline), _gib(trials.baseline.peak_bytes), "", ""),
     ]
-    tried = [trial for trial in trials.trials if trial.outcome not in ("not_applicable", "not_reached")]
+    tried = [trial for trial in trials.trials if trial.was_tried]
     for series in ("everything", "same_precision"):
         members = [trial for trial in tried if trial.series == series]
         if members and series == "same_precision":
@@ -153,7 +153,7 @@ def _not_tried(trials: Trials) -> list[str]:
     reasons: dict[str, list[str]] = {}
     first = {trial.remedy: trial for trial in reversed(trials.trials)}
     for trial in trials.trials:
-        if trial.outcome in ("not_applicable", "not_reached") and first[trial.remedy] is trial:
+        if not trial.was_tried and first[trial.remedy] is trial:
             reasons.setdefault(outcome(trial), []).append(trial.title)
     listed = "; ".join(f"{', '.join(names)} ({reason})" for reason, names in reasons.items())
     return [f"Not tried: {listed}."] if listed else []
