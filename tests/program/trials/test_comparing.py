@@ -26,6 +26,10 @@ def in_a_layer(net, x):
     return net.attention(x, x, x, need_weights=False)[0]
 
 
+def stochastic_depth(net, x):
+    return x * (0.9 + torch.rand(*x.shape[:-1], 1, dtype=x.dtype, device=x.device)).floor_()
+
+
 NOISES = {
     "nn.Dropout": lambda net, x: net.dropout(x),
     "F.dropout": lambda net, x: functional.dropout(x, 0.5, training=net.training),
@@ -37,6 +41,11 @@ NOISES = {
     "a mask by hand": lambda net, x: x * torch.empty_like(x).bernoulli_(0.5),
     "a VAE's sample": lambda net, x: x + torch.randn_like(x),
     "noise in the input's type": lambda net, x: x + torch.rand(x.shape, dtype=x.dtype, device=x.device),
+    "a mask by a threshold": lambda net, x: x * (torch.rand_like(x) > 0.5),
+    "stochastic depth by rounding down": stochastic_depth,
+    "an exponential by inversion": lambda net, x: x - (1 - torch.rand_like(x)).log(),
+    "random patches": lambda net, x: x.gather(-1, torch.rand_like(x).topk(4).indices),
+    "a truncated normal": lambda net, x: x + nn.init.trunc_normal_(torch.empty_like(x)),
     "Python's and NumPy's": lambda net, x: x * (1 + random.random() + np.random.rand()),
 }
 
@@ -57,6 +66,8 @@ class Net(nn.Module):
 
 def prepared(noise, before, on, compiles=False):
     torch.manual_seed(0)
+    # This also imports numpy.random, as a program's first steps would have.
+    np.random.seed(0)
     net, x = Net(noise).to(device.TYPE), torch.randn(8, 4, 16, 16, device=device.TYPE)
     model = torch.compile(net, backend="eager") if compiles else net
 
@@ -92,6 +103,24 @@ def test_dropout_is_off_also_where_the_cpu_would_draw_the_same_mask(name):
     assert not torch.allclose(model(x), model(x), atol=1e-5)
 
 
+def test_noise_keeps_its_dtype_and_what_the_program_writes_into_it():
+    with Steadied():
+        noise = torch.rand(64, dtype=torch.bfloat16, device=device.TYPE)
+        assert (noise + 1).dtype == noise.expand(2, 64).dtype == noise.to_sparse().dtype == torch.bfloat16
+        noise[:8].zero_()
+        noise[8:16] = 3
+        assert (noise + 1)[:16].tolist() == [1] * 8 + [4] * 8
+        noise.mul_(torch.zeros_like(noise, dtype=torch.float32))
+        assert not (noise * 2).any()
+
+
+def test_noise_can_be_viewed_in_its_own_layout():
+    x = torch.zeros(2, 3, 4, 5, dtype=torch.bfloat16, device=device.TYPE).to(memory_format=torch.channels_last)
+    with Steadied():
+        noise = x.normal_()
+        assert torch.equal(noise.permute(0, 2, 3, 1).view(-1)[:3], noise[0, :, 0, 0])
+
+
 def test_the_program_computes_what_it_would_have():
     def noise(net, x):
         return NOISES["Python's and NumPy's"](net, net.dropout(x))
@@ -99,7 +128,6 @@ def test_the_program_computes_what_it_would_have():
     def step(compared):
         model, x, compare = prepared(noise, (), ())
         random.seed(0)
-        np.random.seed(0)
         if compared:
             compare()
         return model(x), model.norm.running_mean, model.norm.num_batches_tracked

@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map_only
 
 from . import device
+from .wide_noise import WideNoise
 
 # In all of these the rate is the only positional float, or has one of these names.
 _DROPS = {
@@ -24,7 +24,6 @@ _DRAWS = {
     *("rand", "rand_like", "randn", "randn_like", "randint", "randint_like", "randperm", "random"),
     *("bernoulli", "normal", "uniform", "exponential"),
 }
-_16_BITS = (torch.float16, torch.bfloat16)
 
 
 class DrawsUnseen(Exception):
@@ -61,7 +60,7 @@ class Steadied(TorchFunctionMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self._unseen = Draws()
+        self._unseen, self._noise = Draws(), WideNoise()
 
     def check(self) -> None:
         if self._unseen.happened():
@@ -74,19 +73,7 @@ class Steadied(TorchFunctionMode):
             kwargs = {key: 0.0 if key in _RATES else value for key, value in kwargs.items()}
         elif name in _DRAWS and kwargs.get("out") is None:
             self.check()
-            drawn = _draw_in_fp32(function, args, kwargs)
+            drawn = self._noise.draw(function, args, kwargs)
             self._unseen = Draws()
             return drawn
-        return function(*args, **kwargs)
-
-
-def _draw_in_fp32(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    def widen(tensor: torch.Tensor) -> torch.Tensor:
-        return (tensor.float() if tensor.dtype in _16_BITS else tensor).contiguous()
-
-    wide_args, wide_kwargs = tree_map_only(torch.Tensor, widen, (args, kwargs))
-    if kwargs.get("dtype") in _16_BITS:
-        wide_kwargs["dtype"] = torch.float32
-    drawn = function(*wide_args, **wide_kwargs)
-    like = next((value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)), drawn)
-    return like.copy_(drawn) if function.__name__.endswith("_") else drawn.to(kwargs.get("dtype") or like.dtype)
+        return self._noise.call(function, args, kwargs)
