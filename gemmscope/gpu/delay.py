@@ -14,16 +14,20 @@ from gemmscope.core.conditions import MOST_LAUNCHES
 # Small enough to leave most of the L2 cache alone.
 _CHUNK_BYTES = 8 * 2**20
 _CALIBRATION_CHUNKS = 4
+# Every delay ends about this late, so a short one says little about the rate.
+_LAG_US, _SHORTEST_TO_LEARN_FROM_US = 10, 100
+# A delay that waited behind another copy must not take the rate towards zero.
+_SLOWEST, _FASTEST = 1 / 8, 2
 
 
 class Timer:
-    """Copies to the host that last as long as was asked, and some microseconds and percent more."""
+    """Copies to the host that last as long as was asked, and some microseconds more."""
 
     def __init__(self) -> None:
         self._stream = cupy.cuda.Stream(non_blocking=True)
         self._source = cupy.cuda.Memory(_CHUNK_BYTES)
         self._target = cupy.cuda.alloc_pinned_memory(_CHUNK_BYTES)
-        self._bytes_per_us = max(self._rate() for _ in range(3))
+        self._bytes_per_us = self._calibrated = max(self._rate() for _ in range(3))
 
     def events_after(self, start: cupy.cuda.Event, delays_us: Collection[float]) -> dict[float, cupy.cuda.Event]:
         """An event for each delay. One stream serves them all, since copies at the same time slow each other."""
@@ -36,6 +40,12 @@ class Timer:
             self._copy(round((delay_us - max(events)) * self._bytes_per_us))
             events[delay_us] = self._stream.record()
         return events
+
+    def correct(self, asked_us: float, took_us: float) -> None:
+        """Follow the copies' rate, which changes with the load on the host."""
+        if asked_us >= _SHORTEST_TO_LEARN_FROM_US:
+            rate = self._bytes_per_us * asked_us / max(took_us - _LAG_US, 1)
+            self._bytes_per_us = min(max(rate, _SLOWEST * self._calibrated), _FASTEST * self._calibrated)
 
     def _copy(self, size: int) -> None:
         runtime = cupy.cuda.runtime

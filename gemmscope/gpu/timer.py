@@ -83,6 +83,8 @@ def run(steps: Sequence[Step], *, gated: bool = True) -> list[Span]:
         end.synchronize()
     if signals[1]:
         raise NotQueued("the launches could not all be queued ahead within 2 s, so the sample is void")
+    if delays and gated:
+        delays.correct(max(due), 1000 * cupy.cuda.get_elapsed_time(released, due[max(due)]))
     return [Span(*(1000 * cupy.cuda.get_elapsed_time(released, event) for event in pair)) for pair in brackets]
 
 

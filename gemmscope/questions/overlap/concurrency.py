@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from gemmscope.core import stats
 from gemmscope.core.base import MeasurementError
 from gemmscope.core.stream import StreamSpec, launch_order
-from gemmscope.gpu.protocol import elapsed
+from gemmscope.core.wording import duration
+from gemmscope.gpu.protocol import Span, elapsed
 from gemmscope.measuring import eager, streams, timeline
 from gemmscope.measuring.rounds import interleave
 from gemmscope.questions.overlap.spec import OverlapResult, StreamResult
@@ -14,6 +16,8 @@ from gemmscope.work.ready import checked
 _FEWEST_RUNS = 11
 # A longer run is traced once, and launching it cannot be the bottleneck.
 _LONG_RUN_US = 5e5
+# A start that misses its delay by more than the sum of these would stand under a wrong label.
+_DELAY_SLACK_US, _DELAY_SLACK_SHARE = 50, 0.15
 
 
 def measure(asked: Sequence[StreamSpec], *, scale: float, match: bool, rounds: int) -> OverlapResult:
@@ -24,6 +28,7 @@ def measure(asked: Sequence[StreamSpec], *, scale: float, match: bool, rounds: i
     specs = [spec.replace(repeat=repeat) for spec, repeat in zip(asked, repeats, strict=True)]
     both = {"serial": streams.back_to_back(specs, whole), "concurrent": streams.together(specs, where, shared)}
     spans = interleave(both if fastest == whole else both | {"fastest": streams.back_to_back(specs, fastest)}, rounds)
+    _check_delays(specs, spans["concurrent"])
     totals = {name: tuple(round(elapsed(run), 3) for run in runs) for name, runs in spans.items()}
     long = totals["serial"][0] > _LONG_RUN_US
     tries = 3 if rounds > 3 and not long else 1
@@ -62,3 +67,16 @@ def measure(asked: Sequence[StreamSpec], *, scale: float, match: bool, rounds: i
         serial=serial,
         concurrent=concurrent,
     )
+
+
+def _check_delays(specs: Sequence[StreamSpec], runs: Sequence[Sequence[Span]]) -> None:
+    # The legacy stream and the others wait for each other, whatever their delays.
+    if any(spec.stream == "legacy" for spec in specs):
+        return
+    for turn, slot in enumerate(launch_order(specs)):
+        asked_us, took_us = specs[slot].delay, stats.median([run[turn].start for run in runs])
+        if asked_us and abs(took_us - asked_us) > _DELAY_SLACK_US + _DELAY_SLACK_SHARE * asked_us:
+            raise MeasurementError(
+                f"delay={asked_us} took {duration(took_us)}: a copy to the host times it, "
+                "and other copies or a busy host disturb that"
+            )

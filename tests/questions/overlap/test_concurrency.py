@@ -3,8 +3,9 @@
 import pytest
 
 from gemmscope.core import stats
-from gemmscope.core.base import Refusal
+from gemmscope.core.base import MeasurementError, Refusal
 from gemmscope.core.stream import StreamSpec
+from gemmscope.gpu.protocol import Span
 from gemmscope.questions.overlap import concurrency
 from gemmscope.questions.overlap import verdict as overlap
 from tests.fakes import made_up, simulated
@@ -44,6 +45,16 @@ def test_the_sass_of_a_rival_that_is_only_timed_is_not_read(gpu):
 
 def test_a_delay_has_no_eager_figure(gpu):
     assert measure("cublas:f64:128", "cublas:f32:128:delay=20").eager_serial_us is None
+
+
+@pytest.mark.parametrize("factor", [0.5, 1.5])
+def test_a_delay_that_is_missed_gives_no_figure(gpu, factor):
+    streams = "cublas:f32:128:delay=1000", "cublas:f64:128"
+    assert stats.median(measure(*streams).concurrent_us) == pytest.approx(1100, rel=0.02)
+    on_time = gpu.schedule
+    gpu.schedule = lambda *run: [Span(start * factor, start * factor + 100) for start, _ in on_time(*run)]
+    with pytest.raises(MeasurementError, match="delay=1000 took"):
+        measure(*streams)
 
 
 def test_where_cupti_gives_no_records_the_bars_are_events_and_say_so(gpu):

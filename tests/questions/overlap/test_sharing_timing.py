@@ -130,6 +130,16 @@ def test_order_and_delay_say_when_a_stream_starts():
 
 
 @pytest.mark.alone
+@pytest.mark.parametrize("factor", [0.5, 1.5])
+def test_a_delay_holds_after_the_copy_rate_has_changed(factor):
+    from gemmscope.gpu import delay
+
+    delay.timer()._bytes_per_us *= factor
+    result = measured("cublas:f32:256:delay=1000", "cublas:f32:256")
+    assert stats.median(result.concurrent_us) == pytest.approx(1000, rel=0.15)
+
+
+@pytest.mark.alone
 def test_priority_shortens_the_wait_and_reserved_sms_end_it(split):
     from gemmscope.questions.urgent import arrivals
 
