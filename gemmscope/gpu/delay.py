@@ -31,13 +31,15 @@ class Timer:
 
     def events_after(self, start: cupy.cuda.Event, delays_us: Collection[float]) -> dict[float, cupy.cuda.Event]:
         """An event for each delay. One stream serves them all, since copies at the same time slow each other."""
-        longest_us = MOST_LAUNCHES * _CHUNK_BYTES / self._bytes_per_us
+        # Short delays could never undo a correction that a disturbed run made.
+        rate = self._bytes_per_us if max(delays_us) >= _SHORTEST_TO_LEARN_FROM_US else self._calibrated
+        longest_us = MOST_LAUNCHES * _CHUNK_BYTES / rate
         if max(delays_us) > longest_us:
             raise Refusal(f"this GPU's copy engine can time a delay of {longest_us:,.0f} µs at most")
         events: dict[float, cupy.cuda.Event] = {0: start}
         self._stream.wait_event(start)
         for delay_us in sorted(set(delays_us) - {0}):
-            self._copy(round((delay_us - max(events)) * self._bytes_per_us))
+            self._copy(round((delay_us - max(events)) * rate))
             events[delay_us] = self._stream.record()
         return events
 

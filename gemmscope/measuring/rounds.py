@@ -17,6 +17,9 @@ def interleave(arrangements: Mapping[Name, Sequence[Step]], rounds: int) -> dict
     """Run each arrangement of steps once a round, and return every run's spans."""
     for steps in arrangements.values():
         current().warm(steps)
+        if any(step.delay_us for step in steps):
+            # Each run corrects the delays of the next, so the first does not count.
+            rest_after(elapsed(current().run(steps)))
     return take_turns({name: [steps] for name, steps in arrangements.items()}, rounds)
 
 

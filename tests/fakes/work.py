@@ -52,6 +52,7 @@ class FakeWork(Product):
     def __init__(self, spec, cost, place=0):
         self.spec, self.place = spec, place
         self.cost = cost
+        self.blocks_host = getattr(spec, "host", None) == "pageable"
         self.inputs = "random"
         self.written = False
         info, us = cost(spec)

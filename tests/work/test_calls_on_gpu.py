@@ -76,7 +76,8 @@ def test_a_huge_leading_dimension_is_refused_and_the_largest_allowed_is_right(ke
     ("work", "name"),
     [
         ("h2d:8MiB", "Memcpy HtoD (pinned)"),
-        ("d2h:1001B:delay=20", "Memcpy DtoH (pinned)"),
+        # Another process on the GPU would make it miss its delay.
+        pytest.param("d2h:1001B:delay=20", "Memcpy DtoH (pinned)", marks=pytest.mark.alone),
         ("h2d:8MiB:host=pageable", "Memcpy HtoD (pageable)"),
         ("d2h:8MiB:host=pageable:repeat=2", "Memcpy DtoH (pageable)"),
         ("d2d:8MiB", "Memcpy DtoD"),

@@ -6,7 +6,7 @@ from gemmscope.core import stats
 from gemmscope.core.base import MeasurementError
 from gemmscope.core.stream import StreamSpec, launch_order
 from gemmscope.core.wording import duration
-from gemmscope.gpu.protocol import Span, elapsed
+from gemmscope.gpu.protocol import Span, Step, elapsed
 from gemmscope.measuring import eager, streams, timeline
 from gemmscope.measuring.rounds import interleave
 from gemmscope.questions.overlap.spec import OverlapResult, StreamResult
@@ -28,7 +28,7 @@ def measure(asked: Sequence[StreamSpec], *, scale: float, match: bool, rounds: i
     specs = [spec.replace(repeat=repeat) for spec, repeat in zip(asked, repeats, strict=True)]
     both = {"serial": streams.back_to_back(specs, whole), "concurrent": streams.together(specs, where, shared)}
     spans = interleave(both if fastest == whole else both | {"fastest": streams.back_to_back(specs, fastest)}, rounds)
-    _check_delays(specs, spans["concurrent"])
+    _check_delays(specs, both["concurrent"], spans["concurrent"])
     totals = {name: tuple(round(elapsed(run), 3) for run in runs) for name, runs in spans.items()}
     long = totals["serial"][0] > _LONG_RUN_US
     tries = 3 if rounds > 3 and not long else 1
@@ -69,14 +69,17 @@ def measure(asked: Sequence[StreamSpec], *, scale: float, match: bool, rounds: i
     )
 
 
-def _check_delays(specs: Sequence[StreamSpec], runs: Sequence[Sequence[Span]]) -> None:
+def _check_delays(specs: Sequence[StreamSpec], steps: Sequence[Step], runs: Sequence[Sequence[Span]]) -> None:
     # The legacy stream and the others wait for each other, whatever their delays.
     if any(spec.stream == "legacy" for spec in specs):
         return
-    for turn, slot in enumerate(launch_order(specs)):
-        asked_us, took_us = specs[slot].delay, stats.median([run[turn].start for run in runs])
+    for turn, step in enumerate(steps):
+        asked_us, took_us = step.delay_us, stats.median([run[turn].start for run in runs])
         if asked_us and abs(took_us - asked_us) > _DELAY_SLACK_US + _DELAY_SLACK_SHARE * asked_us:
             raise MeasurementError(
                 f"delay={asked_us} took {duration(took_us)}: a copy to the host times it, "
-                "and other copies or a busy host disturb that"
+                "and other copies, another process on the GPU or a busy host disturb that"
             )
+        # Later launches wait for the host, as they would in a program.
+        if step.blocks_host:
+            return

@@ -57,6 +57,24 @@ def test_a_delay_that_is_missed_gives_no_figure(gpu, factor):
         measure(*streams)
 
 
+def test_the_run_that_corrects_a_delay_does_not_count(gpu):
+    on_time, late_us = gpu.schedule, iter([500])
+
+    def late_once(steps, queues):
+        return on_time([s._replace(delay_us=s.delay_us and s.delay_us + next(late_us, 0)) for s in steps], queues)
+
+    gpu.schedule = late_once
+    assert measure("cublas:f32:128:delay=1000", "cublas:f64:128").concurrent_us == pytest.approx([1100] * 7, rel=0.02)
+
+
+def test_a_launch_that_waits_for_a_pageable_copy_has_not_missed_its_delay(gpu):
+    gpu.schedule = lambda steps, queues: [Span(100 * turn, 100 * turn + 100) for turn in range(len(steps))]
+    result = measure("h2d:64MiB:host=pageable", "cublas:f32:128:delay=20")
+    assert stats.median(result.concurrent_us) == pytest.approx(200, rel=0.02)
+    with pytest.raises(MeasurementError, match="delay=20 took"):
+        measure("h2d:64MiB", "cublas:f32:128:delay=20")
+
+
 def test_where_cupti_gives_no_records_the_bars_are_events_and_say_so(gpu):
     gpu.has_cupti = False
     result = measure("cublas:f64:128", "cublas:f32:128")
