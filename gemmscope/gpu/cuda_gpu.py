@@ -58,7 +58,7 @@ class CudaGpu:
         executions.sort(key=lambda execution: (execution.correlation, execution.start_ns))
         queued = [execution for execution in executions if execution.correlation > blocking[-1]]
         if any(step.delay_us for step in steps) and queued:
-            # The copies that time the delays come first, on a stream of their own.
+            # What times the delays comes first, on a stream that no step has.
             return [execution for execution in queued if execution.stream != queued[0].stream]
         return queued
 

@@ -1,6 +1,6 @@
 """Delays timed by a copy engine.
 
-A spinning kernel would need a place on an SM, so it would either wait for the GEMM that it times or hold it up.
+Beside a GEMM, a spinning kernel would need a place on an SM, so it would either wait for the GEMM or hold it up.
 """
 
 import functools

@@ -29,6 +29,8 @@ class Step(NamedTuple):
     """Start only after the step before it has. Streams that one event releases start in any order."""
     blocks_host: bool = False
     """Its launch returns only when the GPU has done the work, so it cannot be queued ahead."""
+    host_copy: bool = False
+    """It copies to or from the host, which takes no SM."""
 
 
 class Span(NamedTuple):

@@ -60,13 +60,18 @@ def run(steps: Sequence[Step], *, gated: bool = True) -> list[Span]:
     blocked_stream, signals = _blocker()
     released = cupy.cuda.Event()
     brackets = [(cupy.cuda.Event(), cupy.cuda.Event()) for _ in steps]
-    delays = delay.timer() if any(step.delay_us for step in steps) else None
+    delays_us = [step.delay_us for step in steps]
+    # A delay is timed by what the work that runs meanwhile leaves idle: an SM, or else a copy engine.
+    by_copy = any(step.delay_us < max(delays_us) and not step.host_copy for step in steps)
+    copies = delay.timer() if by_copy else None
+    if any(delays_us) and not by_copy:
+        warm([Step(blocked_stream, spin(0))])
     signals[:] = not gated, 0
     arguments = (np.uint64(signals.ctypes.data), np.uint64(_TIMEOUT_NS))
     instrument(BLOCKING_KERNEL)((1,), (1,), arguments, stream=blocked_stream)
     try:
         released.record(blocked_stream)
-        due = delays.events_after(released, [step.delay_us for step in steps]) if delays else {0.0: released}
+        due = copies.events_after(released, delays_us) if copies else _spin_after(released, delays_us, blocked_stream)
         for index, (step, (start, end)) in enumerate(zip(steps, brackets, strict=True)):
             step.stream.wait_event(due[step.delay_us])
             if step.follows:
@@ -83,8 +88,8 @@ def run(steps: Sequence[Step], *, gated: bool = True) -> list[Span]:
         end.synchronize()
     if signals[1]:
         raise NotQueued("the launches could not all be queued ahead within 2 s, so the sample is void")
-    if delays and gated:
-        delays.correct(max(due), 1000 * cupy.cuda.get_elapsed_time(released, due[max(due)]))
+    if copies and gated:
+        copies.correct(max(due), 1000 * cupy.cuda.get_elapsed_time(released, due[max(due)]))
     return [Span(*(1000 * cupy.cuda.get_elapsed_time(released, event) for event in pair)) for pair in brackets]
 
 
@@ -109,6 +114,15 @@ def graph(step: Step) -> Launch:
             step.stream.end_capture()
         raise
     return step.stream.end_capture().launch
+
+
+def _spin_after(start: cupy.cuda.Event, delays_us: Sequence[float], stream: Stream) -> dict[float, cupy.cuda.Event]:
+    """An event for each delay, on the stream that has just recorded `start`."""
+    events: dict[float, cupy.cuda.Event] = {0: start}
+    for delay_us in sorted(set(delays_us) - {0}):
+        spin(delay_us - max(events))(stream)
+        events[delay_us] = stream.record()
+    return events
 
 
 @functools.cache

@@ -15,6 +15,7 @@ from gemmscope.work.ready import Checked, check, checked, keep_only
 
 # A rival must win by more than one rough timing can be off.
 _CLEAR_WIN = 0.99
+_HOST_COPIES = {"h2d", "d2h"}
 
 
 class Place(NamedTuple):
@@ -93,16 +94,27 @@ def repeat_counts(
 
 
 def together(specs: Sequence[StreamSpec], where: Sequence[Place], gemms: Sequence[Checked]) -> list[Step]:
-    """A step for each stream, in launch order."""
+    """A step for each stream, in launch order. Raises Refusal for a delay that nothing is free to time."""
+    last = max(spec.delay for spec in specs)
+    meanwhile = {spec.kernel for spec in specs if spec.delay < last}
+    if meanwhile & _HOST_COPIES and meanwhile - _HOST_COPIES:
+        raise Refusal(
+            f"delay={last} cannot be timed while both a host copy and work on the GPU run, since timing it would "
+            "slow one of them. Give one of them the same delay"
+        )
     return [
-        gemms[slot].step(where[slot].stream, specs[slot].repeat)._replace(delay_us=specs[slot].delay, follows=turn > 0)
+        gemms[slot]
+        .step(where[slot].stream, specs[slot].repeat)
+        ._replace(delay_us=specs[slot].delay, follows=turn > 0, host_copy=specs[slot].kernel in _HOST_COPIES)
         for turn, slot in enumerate(launch_order(specs))
     ]
 
 
 def back_to_back(specs: Sequence[StreamSpec], gemms: Sequence[Checked]) -> list[Step]:
     """On one plain stream, with none of the controls."""
-    return [work.step(current().stream(0), spec.repeat) for spec, work in zip(specs, gemms, strict=True)]
+    # Not one of theirs: after another's copy, a stream's next start would queue behind that copy engine's work.
+    stream = current().stream(len(specs))
+    return [work.step(stream, spec.repeat) for spec, work in zip(specs, gemms, strict=True)]
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from gemmscope.measuring.rounds import interleave
 from gemmscope.questions.overlap.spec import OverlapResult, StreamResult
 from gemmscope.work.ready import checked
 
-# Three rounds of three arrangements, and two traces.
+# Three rounds of three arrangements, and two traces. Delays add a run that corrects them.
 _FEWEST_RUNS = 11
 # A longer run is traced once, and launching it cannot be the bottleneck.
 _LONG_RUN_US = 5e5
@@ -24,7 +24,8 @@ def measure(asked: Sequence[StreamSpec], *, scale: float, match: bool, rounds: i
     where, shared = streams.prepare(asked)
     whole = [checked(spec.work.unlimited(), slot) for slot, spec in enumerate(asked)]
     fastest = [streams.fastest_like(work, slot) for slot, work in enumerate(whole)]
-    repeats = streams.repeat_counts(asked, (shared, whole, fastest), match=match, runs=_FEWEST_RUNS)
+    delayed = any(spec.delay for spec in asked)
+    repeats = streams.repeat_counts(asked, (shared, whole, fastest), match=match, runs=_FEWEST_RUNS + delayed)
     specs = [spec.replace(repeat=repeat) for spec, repeat in zip(asked, repeats, strict=True)]
     both = {"serial": streams.back_to_back(specs, whole), "concurrent": streams.together(specs, where, shared)}
     spans = interleave(both if fastest == whole else both | {"fastest": streams.back_to_back(specs, fastest)}, rounds)
@@ -54,7 +55,7 @@ def measure(asked: Sequence[StreamSpec], *, scale: float, match: bool, rounds: i
         for slot, spec in enumerate(specs)
     ]
     # Last, since it waits for the threads that read SASS.
-    eagerly = {} if long or any(spec.delay for spec in specs) else eager.interleave(both, rounds)
+    eagerly = {} if long or delayed else eager.interleave(both, rounds)
     return OverlapResult(
         scale=scale,
         streams=tuple(results),
@@ -77,8 +78,8 @@ def _check_delays(specs: Sequence[StreamSpec], steps: Sequence[Step], runs: Sequ
         asked_us, took_us = step.delay_us, stats.median([run[turn].start for run in runs])
         if asked_us and abs(took_us - asked_us) > _DELAY_SLACK_US + _DELAY_SLACK_SHARE * asked_us:
             raise MeasurementError(
-                f"delay={asked_us} took {duration(took_us)}: a copy to the host times it, "
-                "and other copies, another process on the GPU or a busy host disturb that"
+                f"delay={asked_us} took {duration(took_us)}: "
+                "a workload's own copies, another process on the GPU or a busy host disturb its timing"
             )
         # Later launches wait for the host, as they would in a program.
         if step.blocks_host:

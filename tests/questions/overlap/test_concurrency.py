@@ -75,6 +75,27 @@ def test_a_launch_that_waits_for_a_pageable_copy_has_not_missed_its_delay(gpu):
         measure("h2d:64MiB", "cublas:f32:128:delay=20")
 
 
+@pytest.mark.parametrize("copy", ["h2d:64MiB", "d2h:64MiB", "d2h:64MiB:delay=100"])
+def test_a_delay_is_refused_where_timing_it_would_slow_a_copy_or_a_kernel(gpu, copy):
+    with pytest.raises(Refusal, match="delay=500 cannot be timed"):
+        measure(copy, "cublas:f32:128", "cublas:f64:128:delay=500")
+    assert len(measure(copy, "cublas:f32:128:delay=500", "cublas:f64:128:delay=500").streams) == 3
+
+
+def test_the_baseline_runs_on_a_stream_of_its_own(gpu):
+    used, schedule = set(), gpu.schedule
+
+    def noting(steps, queues):
+        if len(steps) == 2:
+            used.add(frozenset(step.stream for step in steps))
+        return schedule(steps, queues)
+
+    gpu.schedule = noting
+    measure("cublas:f32:128", "h2d:64MiB:order=1")
+    baseline, together = sorted(used, key=len)
+    assert (len(baseline), len(together), len(baseline | together)) == (1, 2, 3)
+
+
 def test_where_cupti_gives_no_records_the_bars_are_events_and_say_so(gpu):
     gpu.has_cupti = False
     result = measure("cublas:f64:128", "cublas:f32:128")

@@ -140,6 +140,17 @@ def test_a_delay_holds_after_the_copy_rate_has_changed(factor):
 
 
 @pytest.mark.alone
+@pytest.mark.parametrize("copy", ["h2d:128MiB", "d2h:128MiB"])
+@pytest.mark.parametrize(("control", "start_us"), [("order=2", 0), ("delay=500", 500)])
+def test_a_gemm_launched_after_a_copy_starts_on_time_and_ends_first_in_every_run(copy, control, start_us):
+    result = measured(f"cublas:f32:256:{control}", copy)
+    gemm, copied = result.streams
+    assert max(gemm.together_us) < min(copied.together_us) / 2
+    starts = [min(bar.start for bar in result.concurrent if bar.stream == slot) for slot in range(2)]
+    assert starts == pytest.approx([start_us, 0], abs=75)
+
+
+@pytest.mark.alone
 def test_priority_shortens_the_wait_and_reserved_sms_end_it(split):
     from gemmscope.questions.urgent import arrivals
 
