@@ -238,5 +238,5 @@ def test_timing_of_a_warm_call(torch):
     microseconds = json.loads(printed)
     # The aim is 20 µs, which a slow host misses: where PyTorch's own call takes 25 to 27 µs, this takes 21 to 25.
     assert microseconds["float16"] < max(20, microseconds["float32 by PyTorch"])
-    # Three launches are mostly the driver's time, which depends on the host: 1.15 to 1.39 times PyTorch's own call.
+    # Three launches are mostly the driver's time, which depends on the host: 1.2 to 1.3 times PyTorch's own call.
     assert microseconds["float32 by hybrid"] < 1.4 * microseconds["float32 by PyTorch"]
